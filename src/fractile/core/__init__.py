@@ -1,0 +1,1 @@
+"""What every other layer stands on: distributions, the base estimator, table intake and threads."""

@@ -1,0 +1,86 @@
+"""Check a model's training data: the one way in for features, targets and weights."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from fractile.core.arrays import Floats
+from fractile.core.columns import Table, as_numbers
+from fractile.core.schema import Schema, learn_schema
+
+
+class TrainingData(NamedTuple):
+    schema: Schema
+    features: Floats
+    y: Floats
+    weights: Floats | None  # positive, averaging one; None if all are equal
+
+
+def read_training_data(X: Any, y: Any, sample_weight: Any, model_name: str) -> TrainingData:
+    table = Table(X)
+    if table.n_rows == 0 or table.n_columns == 0:
+        what = "sample" if table.n_rows == 0 else "feature"
+        raise ValueError(
+            f"X is empty: it has 0 {what}(s) (shape={table.n_rows, table.n_columns}) while a "
+            "minimum of 1 is required."
+        )
+    y = read_target(y, table.n_rows)
+    weights = read_weights(sample_weight, table.n_rows)
+    if weights is not None:
+        weights = weights / weights.max()
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            table, y, weights = table.take_rows(kept), y[kept], weights[kept]
+        weights = None if (weights == 1).all() else weights / weights.mean()
+    schema = learn_schema(table)
+    return TrainingData(schema, schema.encode(table, model_name), y, weights)
+
+
+def read_target(y: Any, n_rows: int | None = None) -> Floats:
+    if y is None:
+        raise ValueError("This model requires y to be passed, but the target y is None.")
+    if np.asarray(y).shape[1:] == (1,):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )
+        y = np.asarray(y)[:, 0]
+    return _read_vector(y, "y", n_rows)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = _read_vector(sample_weight, "sample_weight", n_rows)
+    if (weights < 0).any():
+        row = np.argmax(weights < 0)
+        raise ValueError(f"sample_weight cannot be negative, but is {weights[row]} at row {row}.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero, which leaves no rows. Make one positive.")
+    return weights
+
+
+def _read_vector(data: Any, name: str, n_rows: int | None) -> Floats:
+    raw = np.asarray(data)
+    if raw.ndim != 1:
+        raise ValueError(f"{name} must have one value for each row, but has shape {raw.shape}.")
+    if n_rows is not None and len(raw) != n_rows:
+        raise ValueError(f"{name} has {len(raw):,} values for {n_rows:,} rows. They must match.")
+    if len(raw) == 0:
+        raise ValueError(f"{name} is empty. At least one row is needed.")
+    if raw.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but {name} holds some.")
+    try:
+        values = as_numbers(raw, "number")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, but: {error}") from None
+    if not np.isfinite(values).all():
+        bad = np.flatnonzero(~np.isfinite(values))
+        raise ValueError(
+            f"{name} has NaN or infinity in {len(bad):,} of {len(values):,} rows, first "
+            f"{values[bad[0]]} at row {bad[0]}. Drop or correct those rows."
+        )
+    return values

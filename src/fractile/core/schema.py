@@ -1,0 +1,112 @@
+"""Remember a training table's columns, and read every later table the same way."""
+
+import difflib
+import functools
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fractile.core.arrays import Floats
+from fractile.core.columns import Column, Kind, Table, as_labels, as_numbers, kind_of
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    categories: tuple[str, ...] = ()  # the commonest first
+
+    def encode(self, column: Column) -> Floats:
+        if self.kind == "category":
+            positions, labels = as_labels(column)
+            codes = [self._codes.get(label, np.nan) for label in labels]
+            return np.array([*codes, np.nan], dtype=np.float64)[positions]
+        try:
+            return as_numbers(column, self.kind)
+        except (TypeError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise ValueError(
+                f"Column {self.name!r} must hold {self.kind}s, as it did in training, but: {reason}"
+            ) from None
+
+    @functools.cached_property
+    def _codes(self) -> dict[str, int]:
+        return {label: code for code, label in enumerate(self.categories)}
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    by_name: bool  # whether the training table had column names to match
+
+    def encode(self, table: Table, model_name: str) -> Floats:
+        """A float64 matrix. A category is its position; a gap or unseen category is NaN."""
+        positions = self._locate(table, model_name)
+        all_numbers = all(feature.kind == "number" for feature in self.features)
+        matrix = table.numeric_matrix(positions) if all_numbers else None
+        if matrix is None:
+            matrix = np.empty((table.n_rows, len(positions)), order="F")
+            for j, (feature, position) in enumerate(zip(self.features, positions, strict=True)):
+                matrix[:, j] = feature.encode(table.column(position))
+        if np.isinf(matrix).any():
+            row, column = np.argwhere(np.isinf(matrix))[0]
+            raise ValueError(
+                f"Column {self.features[column].name!r} holds an infinity, at row {row}. "
+                "Replace it with a finite number, or with NaN to mark it as missing."
+            )
+        return matrix
+
+    def _locate(self, table: Table, model_name: str) -> list[int]:
+        if self.by_name and table.names is not None:
+            return locate_columns([feature.name for feature in self.features], table.names)
+        if table.n_columns != len(self.features):
+            raise ValueError(
+                f"X has {table.n_columns} features, but {model_name} is expecting "
+                f"{len(self.features)} features as input."
+            )
+        return list(range(table.n_columns))
+
+
+def learn_schema(table: Table) -> Schema:
+    names = table.names or [f"x{position}" for position in range(table.n_columns)]
+    features = tuple(_learn_feature(table.column(j), name) for j, name in enumerate(names))
+    return Schema(features, by_name=table.names is not None)
+
+
+def locate_columns(wanted: Sequence[str], available: Sequence[str]) -> list[int]:
+    positions = {name: position for position, name in enumerate(available)}
+    if missing := [name for name in wanted if name not in positions]:
+        close = difflib.get_close_matches(missing[0], set(available) - set(wanted), n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {_some(available)}."
+        raise ValueError(f"The table has no column {_some(missing)}. {hint}")
+    return [positions[name] for name in wanted]
+
+
+def _learn_feature(column: Column, name: str) -> Feature:
+    kind = kind_of(column, name)
+    if kind != "category":
+        return Feature(name, kind)
+    positions, labels = as_labels(column)
+    counts = np.bincount(positions[positions >= 0], minlength=len(labels))
+    # Ties go by label, so that the order of the rows does not matter.
+    ranked = [label for _, label in sorted(zip((-counts).tolist(), labels, strict=True))]
+    if not isinstance(column, pd.Categorical):
+        _warn_if_numeric(name, ranked[:200])
+    return Feature(name, kind, tuple(dict.fromkeys(ranked)))
+
+
+def _warn_if_numeric(name: str, labels: list[str]) -> None:
+    if len(labels) >= 20 and np.mean(~np.isnan(pd.to_numeric(labels, errors="coerce"))) > 0.9:
+        warnings.warn(
+            f"Column {name!r} is text that looks like numbers, and is used as categories. Convert "
+            "it with pd.to_numeric if its order matters, or with astype('category') if not.",
+            stacklevel=2,
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return ", ".join(map(repr, names[:8])) + more

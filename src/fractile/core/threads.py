@@ -1,0 +1,55 @@
+"""Run tasks on a thread pool. Kernels release the GIL, so threads are enough."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import joblib
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
+) -> Iterator[Result]:
+    """Yield `work(task)` for each task, in order.
+
+    The pool lives for this call only, which keeps it safe after a fork and from several threads.
+    On an error or Ctrl-C, tasks that have not started are dropped.
+    """
+    n_threads = min(len(tasks), count_threads(n_jobs))
+    if n_threads <= 1:
+        yield from map(work, tasks)
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        yield from pool.map(work, tasks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def for_row_blocks(
+    work: Callable[[slice], object], n_rows: int, block_size: int, n_jobs: int | None
+) -> None:
+    """Call `work` on consecutive slices of rows. It must write its own slice of the output."""
+    for _ in run_tasks(work, row_blocks(n_rows, block_size), n_jobs):
+        pass
+
+
+def row_blocks(n_rows: int, block_size: int) -> list[slice]:
+    return [slice(start, min(start + block_size, n_rows)) for start in range(0, n_rows, block_size)]
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """`None` and -1 mean every usable core, -2 all but one, and so on."""
+    if n_jobs is None:
+        return _usable_cores()
+    return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+
+
+@functools.cache
+def _usable_cores() -> int:
+    # Unlike os.cpu_count, this respects CPU affinity and a container's quota.
+    return int(joblib.cpu_count())
