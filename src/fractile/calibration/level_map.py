@@ -1,0 +1,81 @@
+"""Learn which level to ask a model for in order to get the level wanted.
+
+An outcome's *score* is the level at which it falls in its predicted distribution. A calibrated
+model's scores are uniform. Otherwise, the level to ask for in place of tau is the tau-quantile of
+the scores of rows that the model did not train on.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fractile.core.arrays import Floats, is_sorted, require
+from fractile.core.distribution import Distribution
+from fractile.core.levels import graded_levels
+
+_KNOTS = graded_levels(256)
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+# Intervals include their ends, so with rounded targets (counts, percentages) they cover too much.
+# Scoring a tie near its inner side picks the innermost valid quantile; a score on the very side
+# would let noise tip it into the next atom. A heavy tie, such as the zeros of a claims table, could
+# be offset only by short-changing the other rows, so it is left to over-cover.
+_INNER_SIDE = 0.9
+_HEAVY_TIE = 0.5
+_TAIL = 0.2  # levels further in than this pass smoothly from one tail's rule to the other's
+
+
+@dataclass(frozen=True, eq=False)
+class LevelMap:
+    """An increasing, piecewise linear map from levels wanted to levels to ask for."""
+
+    wanted: Floats
+    asked: Floats
+
+    def __call__(self, levels: Floats) -> Floats:
+        return np.interp(levels, self.wanted, self.asked)
+
+    def inverse(self, scores: Floats) -> Floats:
+        return np.interp(scores, self.asked, self.wanted)
+
+    def extrapolate(self, origin: "LevelMap", step: float) -> "LevelMap":
+        """Carry on the change from `origin` to this map, for `step` times as far again."""
+        scores = np.union1d(self.asked, origin.asked)
+        levels = (1 + step) * self.inverse(scores) - step * origin.inverse(scores)
+        # Where scores cluster, `levels` overshoots and turns back. Measuring the length of scores
+        # that lie below each level inverts it all the same.
+        lows, rises = np.minimum(levels[:-1], levels[1:]), np.abs(np.diff(levels)) + 1e-12
+        asked = scores[0] + np.clip((_KNOTS[:, None] - lows) / rises, 0, 1) @ np.diff(scores)
+        asked[0], asked[-1] = self.asked[0], self.asked[-1]
+        return LevelMap(_KNOTS, np.sort(asked))
+
+    def validate(self) -> None:
+        require(self.wanted.ndim == 1 and self.wanted.shape == self.asked.shape, "level map size")
+        require(len(self.wanted) > 1 and (self.wanted[0], self.wanted[-1]) == (0, 1), "level range")
+        require(is_sorted(self.wanted) and is_sorted(self.asked), "level map order")
+
+
+def learn_level_map(predicted: Distribution, outcomes: Floats, weights: Floats) -> LevelMap:
+    below, at_or_below = predicted._cdf(
+        np.column_stack([np.nextafter(outcomes, -np.inf), outcomes])
+    ).T
+    # An outcome on an atom could have any score across its mass.
+    mass = at_or_below - below
+    even = (np.arange(len(mass)) * _GOLDEN_RATIO + 0.5) % 1
+    lower, upper = (
+        _score_quantiles(below + mass * np.where(mass < _HEAVY_TIE, side, even), weights)
+        for side in (_INNER_SIDE, 1 - _INNER_SIDE)
+    )
+
+    asked = lower + (upper - lower) * np.interp(_KNOTS, [_TAIL, 1 - _TAIL], [0, 1])
+    asked[0], asked[-1] = min(asked[0], 0), max(asked[-1], 1)
+    return LevelMap(_KNOTS, np.sort(asked))
+
+
+def _score_quantiles(scores: Floats, weights: Floats) -> Floats:
+    """A new score is equally likely in each of the m + 1 gaps, so the k-th is at k / (m + 1)."""
+    order = np.argsort(scores, kind="stable")
+    weights = weights[order]
+    typical = np.average(weights, weights=weights)
+    positions = (np.cumsum(weights) + (typical - weights) / 2) / (weights.sum() + typical)
+    return np.interp(_KNOTS, positions, scores[order])

@@ -1,0 +1,193 @@
+"""The quantile regression forest."""
+
+import functools
+import math
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from fractile.calibration.out_of_bag import OutOfBagCalibration, calibrate_out_of_bag
+from fractile.core.arrays import Floats, Indices, require
+from fractile.core.distribution import Distribution
+from fractile.core.estimator import COUNT, LEVELS, N_JOBS, SHARE, TableModel
+from fractile.core.intake import TrainingData
+from fractile.core.progress import show_progress
+from fractile.trees.criteria import CRITERIA
+from fractile.trees.distribution import ForestDistribution
+from fractile.trees.forest import Forest, grow_forest, prepare_rows
+from fractile.trees.layout import TreeSettings
+from fractile.trees.leaf_size import N_PILOT_TREES, choose_leaf_size
+from fractile.trees.validation import validate_forest
+
+
+class ForestQuantileRegressor(TableModel):
+    """A random forest that predicts whole distributions, calibrated on its out-of-bag rows.
+
+    A row's distribution pools the training targets in its leaves (Meinshausen 2006). Features may
+    be numbers, categories or dates, with gaps; an unseen category counts as a gap. Predictions stay
+    within the range of the training targets. Coverage is right on average over rows like the
+    training rows, without a finite-sample guarantee.
+
+    Parameters
+    ----------
+    n_estimators : int
+        Number of trees.
+    min_samples_leaf : int or "auto"
+        Fewest rows in a leaf. "auto" picks the size with the lowest out-of-bag pinball loss.
+    max_features : int, float, "sqrt", "log2" or None
+        Features tried at each split: a count, a share (rounded up), or None for all.
+    max_depth : int or None
+        Most splits from the root to a leaf.
+    max_samples : int or float
+        Rows drawn for each tree, without replacement: a count or a share.
+    criterion : {"mean_and_spread", "squared_error", "l1", "shortest"}
+        What a split tells apart: means and spreads; means alone; whole distribution functions; or
+        whatever shortens the children's 90% intervals. The last two are several times slower.
+    calibrate : bool
+        Correct the levels so that intervals cover what was asked. False gives the textbook forest.
+    quantiles : float, list of float or None
+        Levels for `score` and `predict_quantiles`, and for `predict` if there is only one. A forest
+        answers any other level too.
+    n_jobs : int or None
+        Threads; all usable cores by default. Results do not depend on it.
+    random_state : int, RandomState or None
+        Seed for the draws of rows and features.
+
+    Attributes
+    ----------
+    min_samples_leaf_ : int
+        The leaf size used.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_estimators": [COUNT],
+        "min_samples_leaf": [COUNT, StrOptions({"auto"})],
+        "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
+        "max_depth": [COUNT, None],
+        "max_samples": [COUNT, SHARE],
+        "criterion": [StrOptions(set(CRITERIA))],
+        "calibrate": ["boolean"],
+        "quantiles": LEVELS,
+        "n_jobs": N_JOBS,
+        "random_state": ["random_state"],
+    }
+
+    forest_: Forest
+    calibration_: OutOfBagCalibration | None
+    row_ranks_: Indices  # of the training rows, in the order they came
+    min_samples_leaf_: int
+
+    def __init__(
+        self,
+        n_estimators: int = 200,
+        *,
+        min_samples_leaf: int | Literal["auto"] = "auto",
+        max_features: float | Literal["sqrt", "log2"] | None = 0.5,
+        max_depth: int | None = None,
+        max_samples: float = 0.632,
+        criterion: str = "mean_and_spread",
+        calibrate: bool = True,
+        quantiles: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_depth = max_depth
+        self.max_samples = max_samples
+        self.criterion = criterion
+        self.calibrate = calibrate
+        self.quantiles = quantiles
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def oob_distribution(self) -> Distribution:
+        """Each training row's distribution, from only the trees that did not learn from it.
+
+        Rows come in their training order, less any of weight 0.
+        """
+        check_is_fitted(self)
+        if n_unjudged := np.count_nonzero(self.forest_.count_out_of_bag(self.row_ranks_) == 0):
+            warnings.warn(
+                f"Every tree learned from {n_unjudged:,} of the rows, so their answers are NaN. "
+                "Raise n_estimators or lower max_samples.",
+                stacklevel=2,
+            )
+        raw = ForestDistribution.out_of_bag(self.forest_, self.row_ranks_, self.n_jobs)
+        return self._calibrated(raw)
+
+    def _fit(self, data: TrainingData) -> None:
+        n_rows, n_columns = data.features.shape
+        bag_size = self._bag_size(n_rows)
+        is_category = [feature.kind == "category" for feature in data.schema.features]
+        rows, ranks = prepare_rows(data.features, is_category, data.y, data.weights, self.n_jobs)
+        seeds = check_random_state(self.random_state).randint(
+            2**64, size=N_PILOT_TREES + self.n_estimators, dtype=np.uint64
+        )
+        pilot_seeds, seeds = seeds[:N_PILOT_TREES], seeds[N_PILOT_TREES:]
+
+        settings = TreeSettings(
+            rule=CRITERIA[self.criterion],
+            min_leaf=1,
+            max_features=self._features_per_split(n_columns),
+            max_depth=int(min(self.max_depth or n_rows, n_rows)),
+        )
+        if self.min_samples_leaf == "auto":
+            leaf_size = choose_leaf_size(
+                rows, settings, bag_size / n_rows, pilot_seeds, self.n_jobs
+            )
+        else:
+            leaf_size = int(min(self.min_samples_leaf, n_rows))
+        settings = settings._replace(min_leaf=leaf_size)
+
+        watch = functools.partial(show_progress, total=len(seeds), description="Growing trees")
+        forest = grow_forest(rows, settings, bag_size, seeds, self.n_jobs, watch)
+        self.calibration_ = calibrate_out_of_bag(forest, self.n_jobs) if self.calibrate else None
+        self.forest_, self.row_ranks_, self.min_samples_leaf_ = forest, ranks, leaf_size
+
+    def _distribution(self, features: Floats) -> Distribution:
+        return self._calibrated(
+            ForestDistribution.for_new_rows(self.forest_, features, self.n_jobs)
+        )
+
+    def _calibrated(self, raw: ForestDistribution) -> Distribution:
+        return self.calibration_.apply(raw) if self.calibration_ else raw
+
+    def _bag_size(self, n_rows: int) -> int:
+        is_count = isinstance(self.max_samples, Integral)
+        if self.max_samples < (n_rows if is_count else 1):
+            size = self.max_samples if is_count else round(self.max_samples * n_rows)
+            return int(max(1, min(size, n_rows - 1)))
+        if self.calibrate:
+            raise ValueError(
+                f"max_samples={self.max_samples} gives each tree all {n_rows:,} rows and leaves "
+                "none to calibrate on. Lower it, or pass calibrate=False."
+            )
+        return n_rows
+
+    def _features_per_split(self, n_columns: int) -> int:
+        match self.max_features:
+            case None:
+                return n_columns
+            case "sqrt":
+                return math.isqrt(n_columns)
+            case "log2":
+                return max(1, int(math.log2(n_columns)))
+            case count if isinstance(count, Integral):
+                return min(int(count), n_columns)
+            case share:
+                return max(1, math.ceil(share * n_columns - 1e-9))
+
+    def _validate_state(self) -> None:
+        validate_forest(self.forest_, self.n_features_in_)
+        ranks = np.arange(len(self.forest_.rows.y))
+        require(np.array_equal(np.sort(self.row_ranks_), ranks), "row order")
+        if self.calibration_:
+            self.calibration_.level_map.validate()

@@ -1,0 +1,1 @@
+"""The tree engine: arrays in, arrays out. Start with `layout`, then `forest`."""

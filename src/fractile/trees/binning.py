@@ -1,0 +1,89 @@
+"""Turn features into 16-bit codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fractile.core.arrays import Floats, Indices, for_kernel
+from fractile.core.jit import kernel
+from fractile.core.threads import for_row_blocks, run_tasks
+from fractile.trees.layout import MAX_CODE, MISSING, Codes
+
+MAX_BINS = 8192
+_BLOCK_ROWS = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A number's code is one more than the count of its column's edges below it.
+
+    Categories arrive numbered from the commonest, and keep that number plus one. Those beyond
+    `n_categories`, which are too rare to learn from, count as missing.
+    """
+
+    edges: Floats  # column j has edges[offsets[j] : offsets[j + 1]]
+    offsets: Indices
+    n_categories: Indices  # 0 for a column of numbers
+
+    def encode(self, features: Floats, n_jobs: int | None) -> Codes:
+        codes = np.empty(features.shape, np.uint16)
+
+        def encode_block(block: slice) -> None:
+            values = for_kernel(features[block])
+            _encode(values, self.edges, self.offsets, self.n_categories, codes[block])
+
+        for_row_blocks(encode_block, len(codes), _BLOCK_ROWS, n_jobs)
+        return codes
+
+
+def learn_bins(features: Floats, is_category: list[bool], n_jobs: int | None) -> Bins:
+    def learn(column: int) -> tuple[Floats, int]:
+        values = features[:, column].copy()
+        values = values[~np.isnan(values)]
+        if not is_category[column]:
+            return _edges(values), 0
+        n_repeated = np.count_nonzero(np.bincount(values.astype(np.int64)) > 1)
+        return np.empty(0), int(np.clip(n_repeated, 1, MAX_CODE))
+
+    threads = n_jobs if len(features) > _BLOCK_ROWS else 1
+    edges, n_categories = zip(*run_tasks(learn, range(features.shape[1]), threads), strict=True)
+    offsets = np.cumsum([0, *map(len, edges)], dtype=np.int64)
+    return Bins(np.concatenate(edges), offsets, np.array(n_categories, np.int64))
+
+
+def _edges(values: Floats) -> Floats:
+    """Midpoints between neighbouring values, thinned evenly when there are too many."""
+    values.sort()
+    steps = np.flatnonzero(values[1:] > values[:-1])
+    if len(steps) >= MAX_BINS:
+        steps = steps[np.linspace(0, len(steps) - 1, MAX_BINS - 1).astype(np.int64)]
+    below, above = values[steps], values[steps + 1]
+    middle = below / 2 + above / 2
+    return np.where(middle < above, middle, below)  # adjacent floats have nothing between them
+
+
+@kernel
+def _encode(
+    features: Floats, edges: Floats, offsets: Indices, n_categories: Indices, codes: Codes
+) -> None:
+    for column in range(features.shape[1]):
+        values, column_codes = features[:, column], codes[:, column]
+        if n_categories[column]:
+            for i in range(len(values)):
+                column_codes[i] = values[i] + 1 if values[i] < n_categories[column] else MISSING
+            continue
+        # Rows take each step of the binary search together, so that none waits for another.
+        column_edges = edges[offsets[column] : offsets[column + 1]]
+        for start in range(0, len(values), 128):
+            rows = range(np.uint64(start), np.uint64(min(start + 128, len(values))))
+            for i in rows:
+                column_codes[i] = 0
+            n_left = len(column_edges)
+            while n_left:
+                step = (n_left + 1) // 2
+                for i in rows:
+                    edge = column_edges[np.uint64(column_codes[i] + step - 1)]
+                    column_codes[i] += step * (edge < values[i])
+                n_left -= step
+            for i in rows:
+                column_codes[i] = MISSING if np.isnan(values[i]) else column_codes[i] + 1

@@ -1,0 +1,88 @@
+"""The distributions that a forest predicts, worked out a block of rows at a time when asked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fractile.core.arrays import Floats, Indices, for_kernel
+from fractile.core.distribution import Distribution, Rows
+from fractile.core.threads import count_threads, for_row_blocks
+from fractile.trees.forest import Forest
+from fractile.trees.layout import Codes, Nodes
+from fractile.trees.pooling import CDF, QUANTILE, allocate_pool, answer
+from fractile.trees.routing import NEW_ROW, route
+
+# Blocks are counted in (row, tree) pairs: enough to repay a thread, few enough to stay in cache.
+_MIN_BLOCK, _MAX_BLOCK = 20_000, 500_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ForestDistribution(Distribution):
+    forest: Forest
+    codes: Codes
+    ranks: Indices  # of training rows, which use only the trees that left them out; else NEW_ROW
+    n_jobs: int | None
+
+    @classmethod
+    def for_new_rows(
+        cls, forest: Forest, features: Floats, n_jobs: int | None
+    ) -> "ForestDistribution":
+        codes = forest.rows.bins.encode(features, n_jobs)
+        return cls(forest, codes, np.full(len(codes), NEW_ROW, np.int64), n_jobs)
+
+    @classmethod
+    def out_of_bag(cls, forest: Forest, ranks: Indices, n_jobs: int | None) -> "ForestDistribution":
+        return cls(forest, forest.rows.codes[ranks], np.array(ranks), n_jobs)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def _take(self, rows: Rows) -> "ForestDistribution":
+        return replace(self, codes=self.codes[rows].copy(), ranks=self.ranks[rows].copy())
+
+    def _quantile(self, levels: Floats) -> Floats:
+        return self._answer(QUANTILE, levels)
+
+    def _cdf(self, values: Floats) -> Floats:
+        return self._answer(CDF, values)
+
+    def _answer(self, question: int, points: Floats) -> Floats:
+        forest, rows = self.forest, self.forest.rows
+        answers = np.empty((len(self), points.shape[1]))
+
+        def answer_block(block: slice) -> None:
+            block_points = for_kernel(points[block] if len(points) > 1 else points)
+            leaves, pool = self._leaves(block), allocate_pool(len(rows.y))
+            answer(
+                question,
+                block_points,
+                leaves,
+                forest.members,
+                rows.y,
+                rows.weights,
+                pool,
+                answers[block],
+            )
+
+        n_trees = len(forest.members)
+        pairs = len(self) * n_trees // count_threads(self.n_jobs)
+        block_size = min(max(pairs, _MIN_BLOCK), _MAX_BLOCK) // n_trees + 1
+        for_row_blocks(answer_block, len(self), block_size, self.n_jobs)
+        return answers
+
+    def _leaves(self, block: slice) -> Nodes:
+        forest, codes = self.forest, self.codes[block]
+        leaves = np.zeros((len(forest.members), len(codes), 3), np.int32)
+        route(
+            codes,
+            self.ranks[block],
+            forest.nodes,
+            forest.roots,
+            forest.in_bag,
+            forest.rows.bins.n_categories,
+            forest.category_codes,
+            codes.copy(),
+            np.empty((2, len(codes)), np.uint32),
+            leaves,
+        )
+        return leaves

@@ -1,0 +1,57 @@
+"""Choose the leaf size from the data.
+
+No fixed size suits every table: nearly deterministic targets want single rows and noisy ones want
+hundreds, and the wrong choice costs up to a fifth in pinball loss. Small pilot forests, scored on
+their out-of-bag rows, find the right one.
+"""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fractile.core.levels import SCORING_LEVELS
+from fractile.core.loss import mean_pinball
+from fractile.trees.distribution import ForestDistribution
+from fractile.trees.forest import TrainingRows, grow_forest
+from fractile.trees.layout import TreeSettings
+
+N_PILOT_TREES = 32
+_PILOT_ROWS, _SCORED_ROWS = 30_000, 3_000
+_FIRST_GUESS = 4
+_MOST_LEAVES = 150_000  # in one tree; it keeps the forests of very large tables in memory
+
+
+def choose_leaf_size(
+    rows: TrainingRows,
+    settings: TreeSettings,
+    bag_share: float,
+    seeds: NDArray[np.uint64],
+    n_jobs: int | None,
+) -> int:
+    """Halve or double the leaf size for as long as the pilot forest gains by it."""
+    smallest = 1 + int(bag_share * len(rows.y) / _MOST_LEAVES)
+    pilot = rows.take(rows.spread_ranks(_PILOT_ROWS))
+    bag_size = round(min(bag_share, 0.8) * len(pilot.y))
+    if not 2 <= bag_size < len(pilot.y):
+        return smallest
+    ranks = pilot.spread_ranks(_SCORED_ROWS)
+
+    @functools.cache
+    def loss(leaf_size: int) -> float:
+        forest = grow_forest(pilot, settings._replace(min_leaf=leaf_size), bag_size, seeds, n_jobs)
+        scored = ranks[forest.count_out_of_bag(ranks) > 0]
+        quantiles = ForestDistribution.out_of_bag(forest, scored, n_jobs).quantile(SCORING_LEVELS)
+        weights = pilot.full_weights()[scored]
+        return mean_pinball(pilot.y[scored], quantiles, SCORING_LEVELS, weights)
+
+    def gains(candidate: int, current: int) -> bool:
+        allowed = smallest <= candidate <= bag_size // 4
+        return allowed and loss(candidate) < loss(current) * (1 - 1e-6)
+
+    best = max(smallest, min(_FIRST_GUESS, bag_size // 4))
+    while gains(best * 2, best):
+        best *= 2
+    while gains(best // 2, best):
+        best //= 2
+    return best
