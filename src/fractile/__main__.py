@@ -1,0 +1,3 @@
+from fractile.cli.app import main
+
+main()

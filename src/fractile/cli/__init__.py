@@ -1,0 +1,1 @@
+"""The command line. It has no statistics of its own."""

@@ -1,0 +1,137 @@
+"""The commands and their options. Each imports its work when run, so that --help is instant."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import fractile
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[Path, Argument(help="A CSV or Parquet file.")]
+ModelFile = Annotated[Path, Argument(help="A model file from `fractile fit`.")]
+Target = Annotated[str, Option(help="The column to predict.")]
+Weight = Annotated[str | None, Option(help="A column of row weights.")]
+Coverage = Annotated[float, Option(help="The share of outcomes that intervals should hold.")]
+Kind = Annotated[str, Option(help="Interval kind: equal-tailed, shortest or highest-density.")]
+DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows that have no target.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if the file leaves doubt.")]
+DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y, if the file leaves doubt.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fractile {fractile.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Quantile regression and prediction intervals: ask for 90% and get 90%."""
+
+
+@app.command()
+def demo() -> None:
+    """See calibrated intervals on real house prices."""
+    from fractile.cli.demo import tell_story
+
+    print(tell_story())
+
+
+@app.command(epilog="Example: fractile fit homes.csv --target price -o homes.fractile")
+def fit(
+    data: Data,
+    target: Target,
+    output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
+    model: Annotated[str, Option(help="The kind of model.")] = "forest",
+    transform: Annotated[str | None, Option(help="Fit on the log, log1p or logit scale.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", help="A model parameter, such as n_estimators=500.")
+    ] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
+    categorical: Annotated[list[str] | None, Option(help="A column to read as labels.")] = None,
+    weight: Weight = None,
+    drop_missing: DropMissing = False,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Fit a model and save it."""
+    from fractile.cli.fit import build_model, fit_and_save
+    from fractile.cli.reading import Reader
+
+    estimator = build_model(model, transform, settings or [])
+    reader = Reader(data, decimal, date_format)
+    fit_and_save(
+        estimator, reader, output, target, weight, ignore or [], categorical or [], drop_missing
+    )
+
+
+@app.command(epilog="Example: fractile predict homes.fractile new.csv -o scored.csv")
+def predict(
+    model: ModelFile,
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV or Parquet file. [default: print CSV]")
+    ] = None,
+    quantiles: Annotated[str, Option(help="Levels, with commas between.")] = "0.1,0.5,0.9",
+    coverage: Coverage = 0.9,
+    kind: Kind = "equal-tailed",
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Add quantiles and an interval to each row of a file."""
+    from fractile.cli.predict import predict_file
+    from fractile.cli.reading import Reader
+
+    predict_file(model, Reader(data, decimal, date_format), output, quantiles, coverage, kind)
+
+
+@app.command(epilog="Example: fractile evaluate homes.fractile test.csv --target price --by age")
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    target: Target,
+    coverage: Coverage = 0.9,
+    kind: Kind = "equal-tailed",
+    by: Annotated[list[str] | None, Option(help="A column to break coverage down by.")] = None,
+    weight: Weight = None,
+    drop_missing: DropMissing = False,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Judge a model on rows that it did not train on."""
+    from fractile.cli.evaluate import evaluate_file
+    from fractile.cli.reading import Reader
+
+    reader = Reader(data, decimal, date_format)
+    evaluate_file(model, reader, target, weight, drop_missing, coverage, kind, by or [], as_json)
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app(prog_name="fractile")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
+        )
+    except (ValueError, TypeError) as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Use fewer rows or a smaller model.")

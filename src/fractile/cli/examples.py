@@ -1,0 +1,57 @@
+"""Read rows whose outcome is known, for `fit` and `evaluate`."""
+
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fractile.cli.reading import Reader
+from fractile.core.schema import Feature, Schema
+
+
+class Examples(NamedTuple):
+    table: pd.DataFrame  # the features, and also the target and weights
+    y: pd.Series
+    weights: pd.Series | None
+
+
+def read_examples(
+    reader: Reader,
+    features: Mapping[str, Feature],
+    target: str,
+    weight: str | None,
+    drop_missing: bool,
+) -> Examples:
+    columns = dict(features)
+    for column in map(reader.find, filter(None, (target, weight))):
+        columns.setdefault(column, Feature(column, "number"))
+    table = reader.read(columns)
+    target = columns[reader.find(target)].name
+
+    missing = table[target].isna()
+    if missing.any():
+        count = f"{missing.sum():,} of {len(table):,} rows"
+        if not drop_missing or missing.all():
+            raise ValueError(
+                f"The target {target!r} is missing or NaN in {count}, first in data row "
+                f"{missing.argmax() + 1}. Fill it in, or pass --drop-missing to skip those rows."
+            )
+        print(f"Skipped {count}, which have no {target!r}.", file=sys.stderr)
+    for row in np.flatnonzero(np.isinf(table[target]))[:1]:
+        raise ValueError(f"The target {target!r} is infinite in data row {row + 1}. Correct it.")
+    table = table[~missing]
+    return Examples(
+        table, table[target], table[columns[reader.find(weight)].name] if weight else None
+    )
+
+
+def model_columns(reader: Reader, schema: Schema) -> dict[str, Feature]:
+    """The model's features, by the names that this file has for them."""
+    if not schema.by_name and not set(reader.types) >= {f.name for f in schema.features}:
+        raise ValueError(
+            "This model was fitted on an array, without column names. Call the file's feature "
+            f"columns x0 to x{len(schema.features) - 1}, or fit on a data frame."
+        )
+    return {reader.find(feature.name): feature for feature in schema.features}

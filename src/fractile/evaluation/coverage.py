@@ -1,0 +1,133 @@
+"""How often intervals cover, overall and within groups of rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, ndtri
+
+from fractile.core.arrays import Floats, Indices
+from fractile.core.columns import Column, as_labels, as_numbers, kind_of
+
+_FEW_VALUES = 12  # a numeric column with no more is grouped by value
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How the intervals of some rows did. Shares are fractions, weighted if the rows are."""
+
+    n_rows: int
+    observed: float
+    low: float  # low and high are the 95% Wilson interval of `observed`
+    high: float
+    below: float  # the share of outcomes under the lower end
+    above: float
+    width: float
+    relative_width: float | None  # mean width / prediction; None unless all are positive
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Coverage by group, with Pearson's test that it is the same in all."""
+
+    groups: dict[str, Coverage]
+    chi_square: float
+    degrees_of_freedom: int
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    y: Floats
+    prediction: Floats
+    intervals: Floats
+    weights: Floats
+
+    def overall(self) -> Coverage:
+        return self._tally(np.zeros(len(self.y), np.int64))[0][0]
+
+    def break_down(self, column: Column, name: str) -> Breakdown:
+        return self._compare(*_group(column, name))
+
+    def break_down_by_prediction(self) -> Breakdown:
+        return self._compare(*_quintiles(self.prediction, are_dates=False))
+
+    def _compare(self, positions: Indices, labels: list[str]) -> Breakdown:
+        positions = np.where(positions < 0, len(labels), positions)
+        labels = [*labels, "(missing)"]
+        used, positions = np.unique(positions, return_inverse=True)
+        groups, sizes = self._tally(positions)
+        rates = np.array([group.observed for group in groups])
+        pooled = np.average(rates, weights=sizes)
+        variance = pooled * (1 - pooled)
+        statistic = float(sizes @ (rates - pooled) ** 2 / variance) if variance > 1e-15 else 0.0
+        freedom = len(groups) - 1
+        p_value = float(chdtrc(freedom, statistic)) if freedom else 1.0
+        named = {labels[position]: group for position, group in zip(used, groups, strict=True)}
+        return Breakdown(named, statistic, freedom, p_value)
+
+    def _tally(self, groups: Indices) -> tuple[list[Coverage], Floats]:
+        """Each group's coverage, and its effective number of rows (Kish's, under weights)."""
+        totals = np.bincount(groups, self.weights)
+        sizes = totals**2 / np.bincount(groups, self.weights**2)
+
+        def mean(values: Any) -> Floats:
+            return np.asarray(np.bincount(groups, self.weights * values) / totals)
+
+        lower, upper = self.intervals.T
+        below, above = self.y < lower, self.y > upper
+        observed = mean(~(below | above))
+        positive = (self.prediction > 0).all()
+        columns = [
+            np.bincount(groups),
+            observed,
+            *wilson_interval(observed, sizes),
+            mean(below),
+            mean(above),
+            mean(upper - lower),
+            mean((upper - lower) / self.prediction) if positive else np.full(len(totals), None),
+        ]
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return [Coverage(*row) for row in rows], sizes
+
+
+def wilson_interval(rate: Floats, n_rows: Floats) -> tuple[Floats, Floats]:
+    pull = ndtri(0.975) ** 2 / n_rows
+    centre, margin = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return np.maximum(centre - margin, 0) / (1 + pull), np.minimum(
+        (centre + margin) / (1 + pull), 1
+    )
+
+
+def _group(column: Column, name: str) -> tuple[Indices, list[str]]:
+    """Each row's group (-1 for a gap) and the labels: a quantity's quintiles, or its values."""
+    kind = kind_of(column, name)
+    ordered = pd.Series(column).dropna().drop_duplicates().sort_values()
+    if kind == "category" or len(ordered) <= _FEW_VALUES:
+        return pd.Index(ordered).get_indexer(column), as_labels(ordered)[1]
+    return _quintiles(as_numbers(column, kind), are_dates=kind == "date")
+
+
+def _quintiles(values: Floats, are_dates: bool) -> tuple[Indices, list[str]]:
+    """Tied values stay together, so there may be fewer than five groups."""
+    tops = np.unique(np.nanquantile(values, [0.2, 0.4, 0.6, 0.8, 1], method="inverted_cdf"))
+    positions = np.where(np.isnan(values), -1, np.searchsorted(tops, values))
+    bottoms = np.array([values[positions == group].min() for group in range(len(tops))])
+    return positions, _range_labels(bottoms, tops, are_dates)
+
+
+def _range_labels(bottoms: Floats, tops: Floats, are_dates: bool) -> list[str]:
+    """As short as will keep the groups' names distinct."""
+
+    def show(value: float, digits: int) -> str:
+        if are_dates:
+            return str(pd.Timestamp(value, unit="s"))[: 10 if digits == 4 else None]
+        return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+    for digits in (4, 8, 17):
+        ends = [(show(a, digits), show(b, digits)) for a, b in zip(bottoms, tops, strict=True)]
+        labels = [low if low == high else f"{low} to {high}" for low, high in ends]
+        if len(set(labels)) == len(labels):
+            break
+    return labels

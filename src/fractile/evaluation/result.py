@@ -1,0 +1,84 @@
+"""`Evaluation`: the findings, as data and as text."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from fractile.core.text import number, percent, table
+from fractile.evaluation.coverage import Breakdown, Coverage
+
+_MOST_GROUPS_SHOWN = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """How a model did on held-out rows. Print it, or take `to_dict()`."""
+
+    nominal: float  # the coverage asked for
+    coverage: Coverage
+    by_prediction: Breakdown  # by quintile of the median
+    by_column: dict[str, Breakdown]
+    calibration: dict[float, float]  # nominal coverage: observed coverage
+    interval_score: float
+    pinball: float  # the mean over levels 0.05, 0.10, ..., 0.95
+    d2: float
+    crps: float
+    mae: float  # this and the next two are errors of the median
+    rmse: float
+    mape: float | None  # None if any outcome is zero
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as plain Python values, ready for JSON."""
+        return dataclasses.asdict(self)
+
+    def __repr__(self) -> str:
+        sections = [
+            self._headline(),
+            _breakdown("Prediction", self.by_prediction),
+            *(_breakdown(name, breakdown) for name, breakdown in self.by_column.items()),
+            table(
+                [
+                    ["Asked for", *(f"{100 * level:g}%" for level in self.calibration)],
+                    ["Covered", *map(percent, self.calibration.values())],
+                ]
+            ),
+            f"Median: MAE {number(self.mae)}, RMSE {number(self.rmse)}, MAPE {percent(self.mape)}\n"
+            f"Scores: pinball {number(self.pinball)}, D2 {self.d2:.3f}, CRPS {number(self.crps)}, "
+            f"interval score {number(self.interval_score)}",
+        ]
+        return "\n\n".join(sections)
+
+    def _headline(self) -> str:
+        seen, relative = self.coverage, self.coverage.relative_width
+        return (
+            f"{100 * self.nominal:g}% intervals covered {percent(seen.observed)} of "
+            f"{seen.n_rows:,} rows (95% confidence: {percent(seen.low)} to {percent(seen.high)}).\n"
+            f"They missed {percent(seen.below)} below and {percent(seen.above)} above.\n"
+            f"Their mean width is {number(seen.width)}"
+            + ("." if relative is None else f", and {percent(relative)} of the prediction.")
+        )
+
+
+def _breakdown(title: str, breakdown: Breakdown) -> str:
+    groups = breakdown.groups
+    largest = set(sorted(groups, key=lambda label: -groups[label].n_rows)[:_MOST_GROUPS_SHOWN])
+    rows = [
+        [
+            label,
+            f"{group.n_rows:,}",
+            percent(group.observed),
+            f"{percent(group.low)} to {percent(group.high)}",
+            number(group.width),
+            percent(group.relative_width),
+        ]
+        for label, group in groups.items()
+        if label in largest
+    ]
+    lines = [table([[title, "Rows", "Covered", "95% confidence", "Width", "Relative"], *rows])]
+    if len(groups) > len(rows):
+        lines.append(f"and {len(groups) - len(rows):,} smaller groups")
+    lines.append(
+        f"Equal coverage: chi-square {breakdown.chi_square:.2f} on "
+        f"{breakdown.degrees_of_freedom} degrees of freedom, p = {breakdown.p_value:.2g}"
+    )
+    return "\n".join(lines)
