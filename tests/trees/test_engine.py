@@ -155,10 +155,12 @@ def test_block_size_changes_nothing(monkeypatch, ames, ames_forest):
 
 def test_no_form_of_input_compiles_a_kernel_twice():
     X, y = noisy_line(100)
+    forest().fit(X, y)
+    kernels = binning._encode, growth._grow, routing.route, pooling.answer
+    before = [kernel.signatures for kernel in kernels]
     frozen = X.copy()
     frozen.flags.writeable = False
     for form in (X.astype(np.float32), np.asfortranarray(X), X[:, ::2], X[:, :1], frozen):
         law = forest(max_depth=np.int32(4)).fit(form, y, form[:, 0]).predict_distribution(form)
         law[::2].cdf(frozen[::2])
-    for kernel in (binning._encode, growth._grow, routing.route, pooling.answer):
-        assert len(kernel.signatures) == 1
+    assert [kernel.signatures for kernel in kernels] == before

@@ -45,14 +45,16 @@ def fit_and_save(
         for column in reader.types
         if column not in left_out
     }
-    if not features:
-        raise ValueError(f"{reader.path} has no column left to predict {target!r} from.")
     examples = read_examples(reader, features, target, weight, drop_missing)
-    model.fit(examples.table[list(features)], examples.y, examples.weights)
+    filled = [column for column in features if examples.table[column].notna().any()]
+    if not filled:
+        raise ValueError(f"{reader.path} has no column left to predict {target!r} from.")
+    model.fit(examples.table[filled], examples.y, examples.weights)
     save(model, output)
 
     gaps = examples.table.isna().sum()
     rows = [[f.name, _describe(f), f"{gaps[f.name]:,}"] for f in model.schema_.features]
+    rows += [[column, "empty, left out", ""] for column in features if column not in filled]
     print(table([["Feature", "Read as", "Gaps"], *rows], n_left=2))
     print(f"\nFitted {examples.y.name!r} on {len(examples.y):,} rows. Saved to {output}.")
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fractile.core.jit import subroutine
+from fractile.trees.lanes import aligned_ones
 from fractile.trees.layout import Ranks
 
 MEAN_AND_SPREAD, SQUARED_ERROR, L1, SHORTEST = range(4)
@@ -40,7 +41,7 @@ class Labels(NamedTuple):
 
 def allocate_labels(n_rows: int) -> Labels:
     return Labels(
-        np.ones((n_rows, N_MOMENTS)),
+        aligned_ones(n_rows, N_MOMENTS),
         np.empty(n_rows, np.uint8),
         np.empty(N_CLASSES),
         np.empty((3, N_CLASSES)),

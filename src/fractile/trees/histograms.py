@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from fractile.core.jit import signed, subroutine
 from fractile.trees.criteria import L1, N_CLASSES, N_MOMENTS, WEIGHT, Labels
-from fractile.trees.lanes import CODE_LANES, add_four, find_ranges
+from fractile.trees.lanes import CODE_LANES, add_four, aligned_ones, find_ranges
 from fractile.trees.layout import MAX_CODE, MISSING, Codes, Ranks
 from fractile.trees.randomness import RandomState, draw_uniform
 
-MIN_BUCKETS, MAX_BUCKETS = 24, 128
+MIN_BUCKETS, MAX_BUCKETS = 32, 128
 ROWS_PER_BUCKET = 8
 SLOTS = MAX_BUCKETS + 1
 CHUNK = 256  # rows that stay in the fastest cache while each candidate reads them
@@ -40,7 +40,7 @@ def allocate_histograms(n_columns: int, max_features: int, rule: int) -> Histogr
         np.empty(n_columns + CODE_LANES, np.uint16),
         np.arange(n_columns, dtype=np.int64),
         np.empty((max_features, 4), np.int64),
-        np.empty((max_features, SLOTS, N_MOMENTS)),
+        aligned_ones(max_features, SLOTS, N_MOMENTS),
         np.empty((max_features if rule >= L1 else 0, SLOTS, N_CLASSES)),
     )
 

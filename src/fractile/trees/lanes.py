@@ -3,14 +3,25 @@
 Both take C-contiguous arrays as flat and check no bounds. LLVM lowers them for any processor.
 """
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from fractile.core.arrays import Floats
+
 CODE_LANES = 16
+
+
+def aligned_ones(*shape: int) -> Floats:
+    """An array for `add_four`, placed so that no group of four straddles two cache lines."""
+    buffer = np.ones(math.prod(shape) + 3)
+    start = -buffer.ctypes.data % 32 // 8
+    return buffer[start : start + math.prod(shape)].reshape(shape)
 
 
 @intrinsic
