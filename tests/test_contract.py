@@ -208,7 +208,7 @@ def test_weight_zero_deletes_the_row(model):
     X, y = mixed_table()
     kept = (X.town != "c") & (X["size"] > 0.1)
     expected = model.fit(X[kept], y[kept]).predict_quantiles(X)
-    assert_allclose(model.fit(X, y.where(kept, -1e6), kept).predict_quantiles(X), expected)
+    assert_allclose(model.fit(X, y.where(kept), kept).predict_quantiles(X), expected)
 
 
 def test_weights_shape_the_distribution(model):
@@ -258,6 +258,7 @@ X10, Y10 = noisy_line(10)
         ((X10, Y10[:9]), "9 values for 10 rows"),
         ((X10, np.append(Y10[:9], np.nan)), "nan at row 9"),
         ((X10, np.append(Y10[:9], np.inf)), "inf at row 9"),
+        ((X10, np.ma.masked_equal(Y10, Y10[3])), "nan at row 3"),
         ((X10, ["high"] * 10), "y must hold numbers"),
         ((X10[:, 0], Y10), "Reshape"),
         ((np.where(X10 > 0.9, np.inf, X10), Y10), "Column 'x2' holds an infinity, at row 1"),

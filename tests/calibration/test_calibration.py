@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,3 +107,33 @@ def test_too_few_rows_for_the_coverage_is_said():
     forest().fit(X, y).predict_interval(X, 0.9)
     with pytest.warns(UserWarning, match="needs at least 19 training rows, and this model had 18"):
         forest().fit(X[1:], y[1:]).predict_interval(X, 0.9)
+
+
+def test_small_counts_keep_their_mean():
+    X, _ = noisy_line(4000)
+    y = np.random.default_rng(1).poisson(0.2 + X[:, 0])
+    assert forest().fit(X, y).predict_distribution(X).mean().mean() == pytest.approx(
+        y.mean(), rel=0.03
+    )
+
+
+def test_categories_of_a_row_or_two_are_covered():
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        shop = rng.integers(0, 1000, 5000)
+        X = pd.DataFrame({"shop": pd.Categorical(shop), "noise": rng.random(5000)})
+        y = 5 * rng.normal(size=1000)[shop] + rng.normal(size=5000)
+        ends = forest(100).fit(X[:2000], y[:2000]).predict_interval(X[2000:])
+        covered.append(fr.metrics.coverage(y[2000:], ends))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.012)
+
+
+def test_what_spoils_calibration_is_said():
+    X, y = noisy_line(500)
+    with pytest.warns(UserWarning, match="100 of 600 rows are exact copies"):
+        forest().fit(np.vstack([X, X[:100]]), np.append(y, y[:100]))
+    with pytest.warns(UserWarning, match="left out by only about"):
+        forest(max_samples=0.95).fit(X, y)
+    with pytest.warns(UserWarning, match="this model had 1, allowing for any weights"):
+        forest().fit(X, y, [1e4] + [1] * 499).predict_interval(X)

@@ -63,7 +63,7 @@ def test_new_categories_are_counted(run, homes):
 
 
 def test_fit_takes_weights_and_leaves_out_what_it_is_told_to(run, homes):
-    homes.assign(price=homes.price.where(homes.age > 0)).to_csv("homes.csv", index=False)
+    homes.assign(price=homes.price.where(homes.age > 0), blank=None).to_csv("homes.csv")
     options = "--weight lot_area --ignore age --categorical overall_quality --drop-missing"
     assert f"Skipped {(homes.age <= 0).sum()} of 586 rows" in run(f"{FIT} {options}").err
     kept = homes[homes.age > 0].astype({"overall_quality": "category"})
@@ -80,7 +80,8 @@ def test_fit_takes_weights_and_leaves_out_what_it_is_told_to(run, homes):
         ("fit bad --target y", "x,y\n1,2\n2,NaN\n", "NaN in 1 of 2 rows, first in data row 2"),
         ("fit bad --target y", "x,y\n1,2\n2,inf\n", "infinite in data row 2"),
         ("fit bad --target y", "x,y\n1,low\n", "holds 'low'"),
-        ("fit bad --target y", "x,y\n1,2\n3,4\n5\n6,7\n", "same number of fields"),
+        ("fit bad --target y", "x,y\n1,2\n3,4\n5\n6,7\n", "Line: 4"),
+        ("fit bad --target y", "x,y\n" + "1,2\n" * 20 + "x,y,z\n" + "1,2,3\n" * 90, "Line: 22"),
         ("fit bad --target y", "y\n1\n", "no column left"),
         ("fit nowhere.csv --target y", "", "nowhere.csv: No such file"),
         ("fit homes.csv --target prise", "", "Did you mean 'price'"),

@@ -29,6 +29,7 @@ def read(tmp_path):
         CLEAN.replace("1234.5", '"$1,234.50"'),
         CLEAN.replace(",", " , "),
         "Homes sold\n\n" + CLEAN,
+        "Exported:,2024-03-01,\n" + CLEAN,
         "Homes sold,,\n,,\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace("\n,b", "\n#N/A,b").replace(",,", ",NA,-"),
@@ -69,3 +70,14 @@ def test_a_stray_word_far_down_is_found(read):
 def test_names_and_labels_stay_text(read):
     table = read('"x""; DROP TABLE source; --",y\n#1 \'a\',1\nb,2\nc,3\n')
     assert table['x"; DROP TABLE source; --'].tolist() == ["#1 'a'", "b", "c"]
+
+
+def test_a_file_of_nothing_but_decimal_commas(read):
+    assert read("x;y\n1,5;2,5\n0,5;1,5\n").to_dict("list") == {"x": [1.5, 0.5], "y": [2.5, 1.5]}
+
+
+@pytest.mark.parametrize(
+    "cells", [["18-24", "65+"], ["08:30", "17:00"], ["10-AB-0"], ["02139", "10001"]]
+)
+def test_labels_made_of_digits_are_labels(read, cells):
+    assert read("x,y\n" + "".join(f"{cell},1\n" for cell in cells)).x.tolist() == cells

@@ -3,6 +3,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -29,6 +30,7 @@ def encode(training, new=None):
         (pd.Categorical([7, 5, 7]), [0, 1, 0]),
         (pd.to_datetime(["1970-01-02", None]), [86400, NAN]),
         (pd.to_datetime(["1970-01-02 01:00"]).tz_localize("Europe/Paris"), [86400]),
+        (["1970-01-02", None], [86400, NAN]),
         (pd.to_timedelta([2, None], "min"), [120, NAN]),
     ],
 )
@@ -74,3 +76,22 @@ def test_repeated_names_and_lazy_tables_are_refused():
         encode(pd.DataFrame([[1, 2]], columns=["a", "a"]))
     with pytest.raises(TypeError, match="lazy"):
         encode(pl.LazyFrame({"a": [1]}))
+
+
+def test_a_label_reads_the_same_whatever_rows_come_with_it():
+    assert encode([["01"], ["02"], ["A3"]], [["02"]]) == 1
+
+
+def test_periods_and_arrow_backed_columns():
+    arrow = {"a": pa.array(["x", "y"]).dictionary_encode(), "b": pa.array([None, None])}
+    frame = pa.table(arrow).to_pandas(types_mapper=pd.ArrowDtype)
+    frame["c"] = pd.period_range("1970-01-01", periods=2, freq="D")
+    assert_array_equal(encode(frame), [[0, NAN, 0], [1, NAN, 86400]])
+    assert_array_equal(encode(frame, frame.assign(b="new")), encode(frame))
+
+
+def test_a_change_of_type_is_not_silent():
+    with pytest.raises(ValueError, match="'x' must hold durations"):
+        encode(pd.DataFrame({"x": pd.to_timedelta([1], "D")}), pd.DataFrame({"x": [1]}))
+    with pytest.warns(UserWarning, match="only new labels, such as '1'"):
+        encode(pd.DataFrame({"x": ["01", "02"]}), pd.DataFrame({"x": [1, 2]}))

@@ -16,10 +16,12 @@ from fractile.core.levels import graded_levels
 _KNOTS = graded_levels(256)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
-# Intervals include their ends, so with rounded targets (counts, percentages) they cover too much.
-# Scoring a tie near its inner side picks the innermost valid quantile; a score on the very side
-# would let noise tip it into the next atom. A heavy tie, such as the zeros of a claims table, could
-# be offset only by short-changing the other rows, so it is left to over-cover.
+# Intervals include their ends, so with finely rounded targets (ages, percentages) they cover too
+# much. Scoring a tie near its inner side picks the innermost valid quantile; a score on the very
+# side would let noise tip it into the next atom. For a coarse target (small counts, mostly zeros)
+# or a row that is mostly one tie, that would distort the distribution, so they are left to
+# over-cover, as their true quantiles do.
+_COARSE = 0.1  # the share of all rows at the commonest value
 _INNER_SIDE = 0.9
 _HEAVY_TIE = 0.5
 _TAIL = 0.2  # levels further in than this pass smoothly from one tail's rule to the other's
@@ -62,8 +64,10 @@ def learn_level_map(predicted: Distribution, outcomes: Floats, weights: Floats) 
     # An outcome on an atom could have any score across its mass.
     mass = at_or_below - below
     even = (np.arange(len(mass)) * _GOLDEN_RATIO + 0.5) % 1
+    is_fine = np.unique(outcomes, return_counts=True)[1].max() < _COARSE * len(outcomes)
+    is_light = is_fine & (mass < _HEAVY_TIE)
     lower, upper = (
-        _score_quantiles(below + mass * np.where(mass < _HEAVY_TIE, side, even), weights)
+        _score_quantiles(below + mass * np.where(is_light, side, even), weights)
         for side in (_INNER_SIDE, 1 - _INNER_SIDE)
     )
 

@@ -1,17 +1,19 @@
 """Calibrate a forest on its own training rows, each judged by the trees that left it out."""
 
 import functools
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fractile.calibration.calibrated import CalibratedDistribution
 from fractile.calibration.level_map import LevelMap, learn_level_map
 from fractile.core.arrays import Indices
 from fractile.core.distribution import Evidence
 from fractile.trees.distribution import ForestDistribution
-from fractile.trees.forest import Forest
+from fractile.trees.forest import Forest, TrainingRows
 
 # With these many rows, sampling error in a 90% coverage is 0.2 and 0.4 points.
 _MAP_ROWS, _EVIDENCE_ROWS = 20_000, 5_000
@@ -23,9 +25,11 @@ class OutOfBagCalibration:
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def apply(self, raw: ForestDistribution) -> CalibratedDistribution:
-        y = raw.forest.rows.y
+        rows = raw.forest.rows
         evidence = functools.partial(self._evidence, raw.forest, raw.n_jobs)
-        return CalibratedDistribution(raw, self.level_map, (y[0], y[-1]), len(y), evidence)
+        return CalibratedDistribution(
+            raw, self.level_map, (rows.y[0], rows.y[-1]), rows.effective_size, evidence
+        )
 
     def _evidence(self, forest: Forest, n_jobs: int | None) -> Evidence:
         ranks = _judgeable_ranks(forest, _EVIDENCE_ROWS)
@@ -39,6 +43,7 @@ def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibrat
     ranks = _judgeable_ranks(forest, _MAP_ROWS)
     if len(ranks) == 0:
         return None
+    _warn_of_copies(forest.rows)
 
     def learn(trees: Forest, ranks: Indices) -> tuple[LevelMap, float]:
         predicted = ForestDistribution.out_of_bag(trees, ranks, n_jobs)
@@ -51,7 +56,13 @@ def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibrat
     # more noise than new rows have: 100 trees would cover one or two points too much. That noise
     # goes as 1 / trees, so a second map from half the trees shows how far to carry on.
     level_map, noise = learn(forest, ranks)
-    n_trees = len(forest.members)
+    n_trees, bag_size = forest.members.shape
+    if noise > 0.1 and bag_size > 0.8 * len(forest.rows.y):
+        warnings.warn(
+            f"Each row is left out by only about {1 / noise:.0f} trees, so intervals will be too "
+            "wide. Lower max_samples or raise n_estimators.",
+            stacklevel=2,
+        )
     half = forest.first_trees(n_trees // 2)
     half_ranks = ranks[half.count_out_of_bag(ranks) > 0]
     if len(half_ranks):
@@ -65,3 +76,22 @@ def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibrat
 def _judgeable_ranks(forest: Forest, at_most: int) -> Indices:
     ranks = forest.rows.spread_ranks(at_most)
     return ranks[forest.count_out_of_bag(ranks) > 0]
+
+
+def _warn_of_copies(rows: TrainingRows) -> None:
+    """A row whose copy is in the bag is not held out, but only the user knows if copies recur."""
+    n_rows = len(rows.y)
+    _, targets, counts = np.unique(rows.y, return_inverse=True, return_counts=True)
+    if len(counts) > 0.95 * n_rows or counts.max() > 0.2 * n_rows or n_rows < 100:
+        return
+    factors = np.random.default_rng(0).integers(2**62, size=rows.codes.shape[1] + 1)
+    features = np.einsum("ij,j->i", rows.codes, factors[1:], dtype=np.int64)
+    n_repeats = n_rows - len(pd.unique(features))
+    n_copies = n_rows - len(pd.unique(features + targets * factors[0]))
+    # With few distinct rows, or repeats whose targets differ too, copies are natural.
+    if 0.05 * n_rows < n_copies < 0.8 * n_rows and n_copies > 0.9 * n_repeats:
+        warnings.warn(
+            f"{n_copies:,} of {n_rows:,} rows are exact copies of others, so intervals will be too "
+            "narrow for rows that are really new. Drop the copies, or turn them into weights.",
+            stacklevel=2,
+        )

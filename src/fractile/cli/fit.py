@@ -15,6 +15,8 @@ from fractile.models.names import MODELS
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.storage.archive import save
 
+_INDEX_NAMES = ("column0", "Unnamed: 0", "__index_level_0__")  # as pandas and R save theirs
+
 
 def build_model(name: str, transform: str | None, settings: list[str]) -> Any:
     choices = {name: model for name, model in MODELS.items() if issubclass(model, TableModel)}
@@ -39,6 +41,8 @@ def fit_and_save(
 ) -> None:
     check_destination(output, reader.path)
     left_out = {reader.find(name) for name in (target, weight, *ignore) if name is not None}
+    row_numbers = [column for column in reader.types if column in _INDEX_NAMES]
+    left_out.update(row_numbers)
     labelled = set(map(reader.find, categorical))
     features = {
         column: Feature(column, "category" if column in labelled else reader.kind_of(column))
@@ -55,6 +59,7 @@ def fit_and_save(
     gaps = examples.table.isna().sum()
     rows = [[f.name, _describe(f), f"{gaps[f.name]:,}"] for f in model.schema_.features]
     rows += [[column, "empty, left out", ""] for column in features if column not in filled]
+    rows += [[column, "an index, left out", ""] for column in row_numbers]
     print(table([["Feature", "Read as", "Gaps"], *rows], n_left=2))
     print(f"\nFitted {examples.y.name!r} on {len(examples.y):,} rows. Saved to {output}.")
 

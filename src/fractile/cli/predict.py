@@ -34,6 +34,8 @@ def predict_file(
         if column.lower() in names:
             raise ValueError(f"{reader.path} already has a column {column!r}. Rename or remove it.")
     if output:
+        if output.suffix.lower() in (".gz", ".json", ".xls", ".xlsx", ".zip", ".zst"):
+            raise ValueError(f"Cannot write {output}. Name it .csv, .tsv or .parquet.")
         check_destination(output, model_path, reader.path)
     predictions = pd.DataFrame(_predict(load(model_path), reader, levels, coverage, kind))
     predictions.columns = names

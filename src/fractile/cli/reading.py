@@ -46,6 +46,10 @@ class Reader(Source):
         texts = self._sample[column][:200]
         if self._holds_numbers(column):
             return "number"
+        if self.types[column] == "INTERVAL":
+            return "duration"
+        if any(map(spelling.looks_like_code, texts)):
+            return "category"
         if sum(map(spelling.looks_like_date, texts)) > _MOSTLY * len(texts):
             return "date"
         if sum(map(spelling.looks_numeric, texts)) > _MOSTLY * len(texts) or not texts:
@@ -109,8 +113,15 @@ class Reader(Source):
         return f"{plain}, CASE WHEN {plain} IS NULL THEN {text} END"
 
     def _parser(self, column: str, feature: Feature) -> Callable[[list[str]], Any]:
-        if feature.kind == "category":
-            return functools.partial(_labels, known=frozenset(feature.categories))
+        if feature.kind == "duration":
+            # Parquet keeps pandas' durations as bare integers, whose unit DuckDB cannot see.
+            raise ValueError(
+                f"Column {column!r} holds durations, which only the Python interface reads. "
+                "Convert it to a number, such as days, and fit on that."
+            )
+        if feature.kind in ("category", "empty"):
+            known = {label.casefold(): label for label in feature.categories}
+            return functools.partial(_labels, known=known | {c: c for c in feature.categories})
         if feature.kind == "date":
             return functools.partial(_dates, column=column, date_format=self._date_format(column))
         marks = self.decimal_mark(column) or ".,"
@@ -150,12 +161,12 @@ def _dates(texts: list[str], column: str, date_format: str) -> pd.DatetimeIndex:
     return dates
 
 
-def _labels(texts: list[str], known: frozenset[str]) -> pd.Categorical:
+def _labels(texts: list[str], known: dict[str, str]) -> pd.Categorical:
     def label(text: str) -> str | None:
         bare = text.strip()
-        for form in (text, bare, bare.removesuffix(".0")):
+        for form in (text, bare, bare.casefold(), bare.removesuffix(".0")):
             if form in known:
-                return form
+                return known[form]
         return None if bare.lower() in spelling.GAPS else bare
 
     return pd.Categorical([label(text) for text in texts])

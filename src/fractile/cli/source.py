@@ -2,26 +2,24 @@
 
 import contextlib
 import glob
-from collections import Counter
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
 
+from fractile.cli.layout import find_layout
 from fractile.core.files import check_output
 from fractile.core.schema import locate_columns
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_MOST_TITLE_ROWS = 50
 
 
 class Source:
     """The view `source` has the file's rows in order, less the blank ones of a CSV file."""
 
     def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            if not file.read(4096).strip():
-                raise ValueError(f"{path} is empty. It needs a header and at least one row.")
+        path.stat()  # a plain message for a missing file
         self.path = path
         # An empty temp_directory keeps DuckDB from spilling users' rows into the working folder.
         self.db = duckdb.connect(
@@ -63,23 +61,16 @@ class Source:
         return f"FROM read_parquet({pattern}, hive_partitioning = false)"
 
     def _csv_query(self, pattern: str) -> str:
-        options = f"{pattern}, all_varchar = true, header = false, comment = '', quote = '\"'"
-        self.delimiter = self.db.sql(f"SELECT Delimiter FROM sniff_csv({options})").fetchall()[0][0]
-        rows = (
-            f"FROM read_csv({options}, escape = '\"', hive_partitioning = false) "
+        self.delimiter, names, n_titles, header_line = find_layout(self.path)
+        if n_titles:
+            print(f"Taking line {header_line} of {self.path} as the header.", file=sys.stderr)
+        columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
+        return (
+            f"FROM read_csv({pattern}, auto_detect = false, header = false, skip = {header_line}, "
+            f"delim = {literal(self.delimiter)}, quote = '\"', escape = '\"', "
+            f"columns = {{{columns}}}, hive_partitioning = false) "
             "WHERE trim(concat(*COLUMNS(*))) != ''"
         )
-        top = self.db.sql(rows).limit(_MOST_TITLE_ROWS).fetchall() or [(None,)]
-        # A spreadsheet pads a title out to the table's width, and leaves the rest of it empty.
-        header = next((row for row in top if row.count(None) < len(row) / 2), top[0])
-        names = [(name or "").strip() or f"column{j}" for j, name in enumerate(header)]
-        if len(names) == 1 and any(mark in names[0] for mark in ",;\t|"):
-            raise ValueError(f"{self.path} must have the same number of fields in every row.")
-        for name, count in Counter(map(_folded, names)).items():
-            if count > 1:
-                raise ValueError(f"{self.path} has {count} columns named {name!r}. Rename them.")
-        aliases = ", ".join(map(identifier, names))
-        return f"FROM ({rows} OFFSET {top.index(header) + 1}) AS cells({aliases})"
 
 
 def check_destination(output: Path, *inputs: Path) -> None:

@@ -19,8 +19,8 @@ _NUMBERS = {
     )
     for decimal, thousands in (".,", ",.")
 }
-# Digits among marks and short units, as in "12%", "(3.5)" or "4 kg", but not "A12" or "3rd".
-_NEARLY_NUMBER = re.compile(r"\W{0,3}\d[\d\W]*(?: [a-zA-Z]{1,3}\d?)?")
+# One number with a unit or sign, as in "12%", "(3.5)" or "4 kg", but not "A12", "3rd" or "18-24".
+_NEARLY_NUMBER = re.compile(r"[-+(]?\d[\d.,]*(?:\)|-|\s?%| [a-zA-Z]{1,3}\d?)?")
 
 ISO = "ISO8601"
 _DAYS = [
@@ -30,11 +30,13 @@ _DAYS = [
         for year in ("%Y", "%y")
         for order in (("%d", "%m"), ("%m", "%d"))
     ),
+    "%y-%m-%d",
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _NEARLY_DATE = re.compile(
-    r"\d{1,4}([-/. ])\w{1,9}\1\d{1,4}\b|\d{4}-\d\d-\d\dT|\w{3,9} \d\d?, \d{4}"
+    r"\d{1,4}([-/. ])(?:\d\d?|[a-zA-Z]{3,9})\1\d{1,4}(?:$|[ T])|[a-zA-Z]{3,9} \d\d?, \d{4}"
+    r"|(?:19|20)\d\d-[01]\d$"
 )
 
 
@@ -65,12 +67,18 @@ def looks_numeric(text: str) -> bool:
     return is_number or _NEARLY_NUMBER.fullmatch(text) is not None
 
 
+def looks_like_code(text: str) -> bool:
+    """Nobody writes a quantity as 02139."""
+    return len(text) > 2 and text.isdigit() and text.startswith("0")
+
+
 def looks_like_date(text: str) -> bool:
     return _NEARLY_DATE.match(text) is not None and parse_number(text, ".") is None
 
 
 def parse_dates(texts: list[str], date_format: str) -> pd.DatetimeIndex:
     """In UTC, with NaT for text that does not fit."""
+    texts = [text.removesuffix(" UTC") for text in texts]
     return pd.to_datetime(texts, format=date_format, errors="coerce", utc=True).tz_localize(None)
 
 

@@ -22,3 +22,10 @@ def require(condition: bool | np.bool_, what: str) -> None:
     """For checking a loaded model, where `assert` could be switched off."""
     if not condition:
         raise ValueError(f"inconsistent {what}")
+
+
+def read_only(values: Floats) -> Floats:
+    """The one form for a kernel's large inputs, which may not be ours to copy or to write."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view

@@ -1,5 +1,7 @@
 """Take any table apart into columns, and say what kind each is."""
 
+import contextlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -11,11 +13,13 @@ import scipy.sparse
 
 from fractile.core.arrays import Floats, Indices
 
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "duration", "empty"]
 Column = Any  # a one-dimensional NumPy or pandas array
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"date", "datetime", "datetime64"}
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_DATES = {"date", "datetime", "datetime64", "period"}
+_DURATIONS = {"timedelta", "timedelta64"}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Table:
@@ -40,13 +44,17 @@ class Table:
 
     def column(self, position: int) -> Column:
         if isinstance(self._data, np.ndarray):
-            return _numbers_in_disguise(self._data[:, position])
+            return self._data[:, position]
         series = self._data[self._data.columns[position]]
         if isinstance(series, pd.Series):
+            if isinstance(series.dtype, pd.ArrowDtype):
+                return _from_narwhals(
+                    nw.from_native(series.array.__arrow_array__(), series_only=True)
+                )
             return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-        if series.dtype in (nw.Categorical, nw.Enum):
-            return pd.Categorical(series.to_numpy())
-        return series.to_numpy()
+        if series.dtype.is_nested():
+            raise TypeError(f"Column {series.name!r} holds lists or records. Unpack or drop it.")
+        return _from_narwhals(series)
 
     def numeric_matrix(self, positions: Sequence[int]) -> Floats | None:
         """These columns at one stroke, if they are all plain numbers."""
@@ -68,20 +76,22 @@ class Table:
 def kind_of(column: Column, name: str) -> Kind:
     if isinstance(column, pd.Categorical):
         return "category"
-    if column.dtype.kind in "fiubm":
+    if column.dtype.kind in "fiub":
         return "number"
-    if column.dtype.kind == "M":
-        return "date"
     contents = pd.api.types.infer_dtype(column, skipna=True)
-    if contents in _NUMBERS or contents == "timedelta":
-        return "number"
-    if contents in _DATES:
-        return "date"
-    if contents in ("string", "bytes", "time", "period", "interval"):
-        return "category"
     if contents == "complex":
         raise ValueError(f"Complex data not supported, but column {name!r} holds some.")
-    examples = {type(value): value for value in pd.Series(column).dropna()}
+    if contents in _NUMBERS:
+        return "number"
+    if len(present := column[~pd.isna(column)]) == 0:
+        return "empty"
+    if contents in _DATES or (contents == "string" and _are_iso_dates(present)):
+        return "date"
+    if contents in _DURATIONS:
+        return "duration"
+    if contents in ("string", "bytes", "time", "interval"):
+        return "category"
+    examples = {type(value): value for value in present}
     raise TypeError(
         f"Column {name!r} holds {' and '.join(map(repr, examples.values()))}. Every argument "
         "must be a string or a number, and a column cannot mix the two: use pd.to_numeric(column, "
@@ -93,16 +103,19 @@ def as_numbers(column: Column, kind: Kind) -> Floats:
     """Dates and durations become seconds, and gaps NaN."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub" and kind == "number":
         return column.astype(np.float64, copy=False)
-    if kind == "date":
-        if column.dtype.kind in "fiub" and not pd.isna(column).all():
-            raise ValueError("it holds numbers")
-        dates = pd.to_datetime(np.asarray(column), utc=True, format="ISO8601")
-        return np.asarray((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(1, "s"))
+    if kind == "empty" or pd.isna(column).all():
+        return np.full(len(column), np.nan)
     contents = pd.api.types.infer_dtype(column, skipna=True)
-    if contents.startswith("timedelta"):
+    if kind == "date" and contents not in _NUMBERS:
+        moments = (
+            pd.PeriodIndex(column).to_timestamp() if contents == "period" else np.asarray(column)
+        )
+        dates = pd.to_datetime(moments, utc=True, format="ISO8601")
+        return np.asarray((dates - pd.Timestamp(0, tz="UTC").as_unit("s")) / pd.Timedelta(1, "s"))
+    if kind == "duration" and contents not in _NUMBERS:
         return np.asarray(pd.to_timedelta(column) / pd.Timedelta(1, "s"))
-    if contents in _DATES and not pd.isna(column).all():
-        raise ValueError("it holds dates")
+    if kind != "number" or contents in _DATES | _DURATIONS:
+        raise ValueError(f"it holds {contents} values")
     return np.asarray(pd.Series(column).to_numpy(na_value=np.nan, dtype=object), dtype=np.float64)
 
 
@@ -132,14 +145,17 @@ def _as_matrix(data: Any) -> np.ndarray[Any, Any]:
     return matrix if matrix.dtype.kind != "U" else np.asarray(data, dtype=object)
 
 
-def _numbers_in_disguise(column: Column) -> Column:
-    """An array has one dtype, so numbers that share it with text have been turned into text."""
-    if column.dtype == object and pd.api.types.infer_dtype(column, skipna=True) == "string":
-        try:
-            return column.astype(np.float64)
-        except (TypeError, ValueError):
-            pass
-    return column
+def _from_narwhals(series: Any) -> Column:
+    if series.dtype in (nw.Categorical, nw.Enum):
+        return pd.Categorical(series.to_list())
+    return series.to_numpy()
+
+
+def _are_iso_dates(texts: Column) -> bool:
+    if _ISO_DATE.match(texts[0]):
+        with contextlib.suppress(ValueError):
+            return len(as_numbers(texts, "date")) > 0
+    return False
 
 
 def _check_unique(names: list[str]) -> None:

@@ -142,7 +142,8 @@ class Distribution(ABC):
         if self._n_outcomes() < needed:
             warnings.warn(
                 f"A {100 * coverage:g}% interval needs at least {needed:,} training rows, and this "
-                f"model had {self._n_outcomes():,}. Expect it to cover less.",
+                f"model had {self._n_outcomes():,}, allowing for any weights. "
+                "Its coverage cannot be trusted.",
                 stacklevel=3,
             )
         return coverage

@@ -26,8 +26,8 @@ def read_training_data(X: Any, y: Any, sample_weight: Any, model_name: str) -> T
             f"X is empty: it has 0 {what}(s) (shape={table.n_rows, table.n_columns}) while a "
             "minimum of 1 is required."
         )
-    y = read_target(y, table.n_rows)
     weights = read_weights(sample_weight, table.n_rows)
+    y = read_target(y, table.n_rows, weights)
     if weights is not None:
         weights = weights / weights.max()
         if not weights.all():
@@ -38,7 +38,8 @@ def read_training_data(X: Any, y: Any, sample_weight: Any, model_name: str) -> T
     return TrainingData(schema, schema.encode(table, model_name), y, weights)
 
 
-def read_target(y: Any, n_rows: int | None = None) -> Floats:
+def read_target(y: Any, n_rows: int | None = None, weights: Floats | None = None) -> Floats:
+    """A row of weight 0 may lack its target, which becomes 0."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None.")
     if np.asarray(y).shape[1:] == (1,):
@@ -47,11 +48,11 @@ def read_target(y: Any, n_rows: int | None = None) -> Floats:
             DataConversionWarning,
             stacklevel=2,
         )
-        y = np.asarray(y)[:, 0]
-    return _read_vector(y, "y", n_rows)
+        y = np.asanyarray(y)[:, 0]
+    return _read_vector(y, "y", n_rows, weights)
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+def read_weights(sample_weight: Any, n_rows: int | None = None) -> Floats | None:
     if sample_weight is None:
         return None
     weights = _read_vector(sample_weight, "sample_weight", n_rows)
@@ -63,7 +64,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     return weights
 
 
-def _read_vector(data: Any, name: str, n_rows: int | None) -> Floats:
+def _read_vector(data: Any, name: str, n_rows: int | None, weights: Floats | None = None) -> Floats:
     raw = np.asarray(data)
     if raw.ndim != 1:
         raise ValueError(f"{name} must have one value for each row, but has shape {raw.shape}.")
@@ -77,6 +78,10 @@ def _read_vector(data: Any, name: str, n_rows: int | None) -> Floats:
         values = as_numbers(raw, "number")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers, but: {error}") from None
+    if np.ma.is_masked(data):
+        values = np.where(data.mask, np.nan, values)
+    if weights is not None:
+        values = np.where(weights > 0, values, 0.0)
     if not np.isfinite(values).all():
         bad = np.flatnonzero(~np.isfinite(values))
         raise ValueError(

@@ -36,10 +36,15 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine(function: Function, **options: Any) -> Function:
     """Compile `function` as part of the kernels that call it. Python cannot call it."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    options |= {"no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def summation(function: Function) -> Function:
+    """A subroutine whose additions may be reordered, so that they can run side by side."""
+    return subroutine(function, fastmath={"reassoc", "contract"})
 
 
 @functools.cache

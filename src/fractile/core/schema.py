@@ -1,5 +1,6 @@
 """Remember a training table's columns, and read every later table the same way."""
 
+import contextlib
 import difflib
 import functools
 import warnings
@@ -23,6 +24,13 @@ class Feature:
         if self.kind == "category":
             positions, labels = as_labels(column)
             codes = [self._codes.get(label, np.nan) for label in labels]
+            # One new label is ordinary, but none in common points to a change of type or format.
+            if len(self.categories) <= 100 and len(labels) > 1 and np.isnan(codes).all():
+                warnings.warn(
+                    f"Column {self.name!r} has only new labels, such as {labels[0]!r}, which count "
+                    f"as gaps. In training it had {_some(self.categories)}.",
+                    stacklevel=2,
+                )
             return np.array([*codes, np.nan], dtype=np.float64)[positions]
         try:
             return as_numbers(column, self.kind)
@@ -72,8 +80,9 @@ class Schema:
 
 def learn_schema(table: Table) -> Schema:
     names = table.names or [f"x{position}" for position in range(table.n_columns)]
-    features = tuple(_learn_feature(table.column(j), name) for j, name in enumerate(names))
-    return Schema(features, by_name=table.names is not None)
+    by_name = table.names is not None
+    features = (_learn_feature(table.column(j), name, by_name) for j, name in enumerate(names))
+    return Schema(tuple(features), by_name)
 
 
 def locate_columns(wanted: Sequence[str], available: Sequence[str]) -> list[int]:
@@ -85,8 +94,14 @@ def locate_columns(wanted: Sequence[str], available: Sequence[str]) -> list[int]
     return [positions[name] for name in wanted]
 
 
-def _learn_feature(column: Column, name: str) -> Feature:
+def _learn_feature(column: Column, name: str, has_own_dtype: bool) -> Feature:
     kind = kind_of(column, name)
+    if kind == "category" and not has_own_dtype:
+        with contextlib.suppress(
+            TypeError, ValueError
+        ):  # an array turns numbers beside text to text
+            as_numbers(column, "number")
+            kind = "number"
     if kind != "category":
         return Feature(name, kind)
     positions, labels = as_labels(column)

@@ -1,14 +1,20 @@
 """Run tasks on a thread pool. Kernels release the GIL, so threads are enough."""
 
+import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
+import threadpoolctl
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # an entry for each caller inside `serial_blas`
 
 
 def run_tasks(
@@ -40,6 +46,27 @@ def for_row_blocks(
 
 def row_blocks(n_rows: int, block_size: int) -> list[slice]:
     return [slice(start, min(start + block_size, n_rows)) for start in range(0, n_rows, block_size)]
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on its caller's thread, where its own pool would spin on the cores of ours.
+
+    The setting belongs to the process, so the last thread to leave puts it back.
+    """
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def count_threads(n_jobs: int | None) -> int:

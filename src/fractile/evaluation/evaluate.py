@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fractile import metrics
@@ -74,13 +75,13 @@ def evaluate(
 
 def _grouping_columns(X: Any, by: Any, n_rows: int) -> dict[str, Column]:
     if isinstance(by, Mapping):
-        columns = {str(name): np.asarray(values) for name, values in by.items()}
+        columns = {str(name): _as_column(values) for name, values in by.items()}
         for name, column in columns.items():
             if column.shape != (n_rows,):
                 raise ValueError(f"by[{name!r}] has shape {column.shape} for {n_rows:,} rows.")
         return columns
-    names = [by] if isinstance(by, str) else by
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+    names = [by] if isinstance(by, str) else list(by)
+    if hasattr(by, "iloc") or not all(isinstance(name, str) for name in names):
         raise TypeError("by takes column names, or values as in by={'region': values}.")
     if not names:
         return {}
@@ -88,3 +89,8 @@ def _grouping_columns(X: Any, by: Any, n_rows: int) -> dict[str, Column]:
     if table.names is None:
         raise ValueError("X has no column names. Pass the values, as in by={'region': X[:, 0]}.")
     return dict(zip(names, map(table.column, locate_columns(names, table.names)), strict=True))
+
+
+def _as_column(values: Any) -> Column:
+    is_categorical = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+    return pd.Categorical(values) if is_categorical else np.asarray(values)

@@ -50,8 +50,8 @@ class TransformedQuantileRegressor(QuantileModel):
         """Fit a copy of the model on the transformed `y`."""
         self._validate_params()
         final_model(self.model)
-        y = read_target(y)
-        weights = read_weights(sample_weight, len(y))
+        weights = read_weights(sample_weight)
+        y = read_target(y, None if weights is None else len(weights), weights)
         if weights is not None:  # a deleted row may lie outside the transform's domain
             y = np.where(weights > 0, y, y[weights.argmax()])
         targets, positions = np.unique(y, return_inverse=True)

@@ -42,8 +42,7 @@ def learn_bins(features: Floats, is_category: list[bool], n_jobs: int | None) ->
         values = values[~np.isnan(values)]
         if not is_category[column]:
             return _edges(values), 0
-        n_repeated = np.count_nonzero(np.bincount(values.astype(np.int64)) > 1)
-        return np.empty(0), int(np.clip(n_repeated, 1, MAX_CODE))
+        return np.empty(0), int(min(values.max(initial=0) + 1, MAX_CODE))
 
     threads = n_jobs if len(features) > _BLOCK_ROWS else 1
     edges, n_categories = zip(*run_tasks(learn, range(features.shape[1]), threads), strict=True)

@@ -1,5 +1,6 @@
 """A forest as plain arrays, and how one is grown."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,12 @@ class TrainingRows:
 
     def full_weights(self) -> Floats:
         return self.weights if len(self.weights) else np.ones(len(self.y))
+
+    @functools.cached_property
+    def effective_size(self) -> int:
+        """Kish's: how many equally weighted rows would tell as much."""
+        weights = self.full_weights()
+        return round(float(weights.sum() ** 2 / (weights**2).sum()))
 
     def spread_ranks(self, at_most: int) -> Indices:
         """Evenly spaced ranks: a sample stratified by the target."""
