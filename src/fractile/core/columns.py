@@ -28,9 +28,8 @@ class Table:
     names: list[str] | None = None  # arrays have none
 
     def __init__(self, data: Any) -> None:
-        if scipy.sparse.issparse(data):
-            raise TypeError("This model does not take sparse input. Pass X.toarray().")
-        if not isinstance(data, pd.DataFrame | np.ndarray):
+        self.is_sparse = scipy.sparse.issparse(data)
+        if not (self.is_sparse or isinstance(data, pd.DataFrame | np.ndarray)):
             data = nw.from_native(data, pass_through=True)
         if isinstance(data, nw.LazyFrame):
             raise TypeError("X is a lazy table. Collect it into memory first.")
@@ -38,11 +37,13 @@ class Table:
             self.names = [str(name) for name in data.columns]
             _check_unique(self.names)
         else:
-            data = _as_matrix(data)
+            data = scipy.sparse.csr_array(data) if self.is_sparse else _as_matrix(data)
         self._data = data
         self.n_rows, self.n_columns = data.shape
 
     def column(self, position: int) -> Column:
+        if self.is_sparse:
+            return np.zeros(1, self._data.dtype)  # only its dtype is ever asked for
         if isinstance(self._data, np.ndarray):
             return self._data[:, position]
         series = self._data[self._data.columns[position]]
@@ -56,9 +57,11 @@ class Table:
             raise TypeError(f"Column {series.name!r} holds lists or records. Unpack or drop it.")
         return _from_narwhals(series)
 
-    def numeric_matrix(self, positions: Sequence[int]) -> Floats | None:
+    def numeric_matrix(self, positions: Sequence[int]) -> Any:
         """These columns at one stroke, if they are all plain numbers."""
         data = self._data
+        if self.is_sparse:
+            return data.astype(np.float64, copy=False)
         if isinstance(data, nw.DataFrame):
             return None
         dtypes = [data.dtype] if isinstance(data, np.ndarray) else data.dtypes.array[positions]

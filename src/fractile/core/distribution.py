@@ -49,6 +49,10 @@ class Distribution(ABC):
         """Held-out rows on which to check the coverage of short intervals, if there are any."""
         return None
 
+    def _only_levels(self) -> Floats | None:
+        """The levels that can be answered, if not all can."""
+        return None
+
     def _n_outcomes(self) -> float:
         """How many outcomes the tails rest on, if that limits the coverage that can be reached."""
         return math.inf

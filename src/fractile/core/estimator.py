@@ -17,7 +17,7 @@ from fractile.core.distribution import Distribution, IntervalKind
 from fractile.core.intake import TrainingData, read_target, read_training_data, read_weights
 from fractile.core.levels import SCORING_LEVELS, check_levels
 from fractile.core.loss import d2
-from fractile.core.schema import Schema
+from fractile.core.schema import Features, Schema
 
 # Pieces of `_parameter_constraints` that models share.
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -87,13 +87,14 @@ class TableModel(QuantileModel):
     """A model that reads the table itself, unlike one that wraps another model."""
 
     quantiles: ArrayLike | None
+    n_jobs: int | None
     schema_: Schema
 
     @abstractmethod
     def _fit(self, data: TrainingData) -> None: ...
 
     @abstractmethod
-    def _distribution(self, features: Floats) -> Distribution: ...
+    def _distribution(self, features: Features) -> Distribution: ...
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from a table `X` (NumPy, pandas, Polars or Arrow) and its targets `y`.
@@ -102,7 +103,9 @@ class TableModel(QuantileModel):
         """
         self._validate_params()
         self._own_levels()
-        data = read_training_data(X, y, sample_weight, type(self).__name__)
+        data = read_training_data(
+            self._table(X), y, sample_weight, type(self).__name__, self.n_jobs
+        )
         self._fit(data)
         self.schema_ = data.schema
         return self
@@ -110,7 +113,8 @@ class TableModel(QuantileModel):
     def predict_distribution(self, X: Any) -> Distribution:
         """The distribution of the target for each row of `X`."""
         check_is_fitted(self)
-        return self._distribution(self.schema_.encode(Table(X), type(self).__name__))
+        features = self.schema_.encode(self._table(X), type(self).__name__, self.n_jobs)
+        return self._distribution(features)
 
     @property
     def n_features_in_(self) -> int:
@@ -121,6 +125,12 @@ class TableModel(QuantileModel):
         if not self.schema_.by_name:
             raise AttributeError("feature_names_in_: the training table had no column names")
         return np.array([feature.name for feature in self.schema_.features], dtype=object)
+
+    def _table(self, X: Any) -> Table:
+        table = Table(X)
+        if table.is_sparse and not self.__sklearn_tags__().input_tags.sparse:
+            raise TypeError(f"{type(self).__name__} does not take sparse input. Pass X.toarray().")
+        return table
 
     def _own_levels(self) -> Floats | None:
         return None if self.quantiles is None else check_levels(self.quantiles)

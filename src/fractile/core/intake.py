@@ -8,18 +8,20 @@ from sklearn.exceptions import DataConversionWarning
 
 from fractile.core.arrays import Floats
 from fractile.core.columns import Table, as_numbers
-from fractile.core.schema import Schema, learn_schema
+from fractile.core.schema import Features, Schema, learn_schema
 
 
 class TrainingData(NamedTuple):
     schema: Schema
-    features: Floats
+    features: Features
     y: Floats
     weights: Floats | None  # positive, averaging one; None if all are equal
+    weight_unit: float  # what a weight of one was called by the user
 
 
-def read_training_data(X: Any, y: Any, sample_weight: Any, model_name: str) -> TrainingData:
-    table = Table(X)
+def read_training_data(
+    table: Table, y: Any, sample_weight: Any, model_name: str, n_jobs: int | None
+) -> TrainingData:
     if table.n_rows == 0 or table.n_columns == 0:
         what = "sample" if table.n_rows == 0 else "feature"
         raise ValueError(
@@ -28,14 +30,16 @@ def read_training_data(X: Any, y: Any, sample_weight: Any, model_name: str) -> T
         )
     weights = read_weights(sample_weight, table.n_rows)
     y = read_target(y, table.n_rows, weights)
+    unit = 1.0
     if weights is not None:
-        weights = weights / weights.max()
+        unit, weights = weights.max(), weights / weights.max()
         if not weights.all():
             kept = np.flatnonzero(weights)
             table, y, weights = table.take_rows(kept), y[kept], weights[kept]
+        unit *= weights.mean()
         weights = None if (weights == 1).all() else weights / weights.mean()
     schema = learn_schema(table)
-    return TrainingData(schema, schema.encode(table, model_name), y, weights)
+    return TrainingData(schema, schema.encode(table, model_name, n_jobs), y, weights, float(unit))
 
 
 def read_target(y: Any, n_rows: int | None = None, weights: Floats | None = None) -> Floats:
@@ -52,15 +56,17 @@ def read_target(y: Any, n_rows: int | None = None, weights: Floats | None = None
     return _read_vector(y, "y", n_rows, weights)
 
 
-def read_weights(sample_weight: Any, n_rows: int | None = None) -> Floats | None:
+def read_weights(
+    sample_weight: Any, n_rows: int | None = None, name: str = "sample_weight"
+) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = _read_vector(sample_weight, "sample_weight", n_rows)
+    weights = _read_vector(sample_weight, name, n_rows)
     if (weights < 0).any():
         row = np.argmax(weights < 0)
-        raise ValueError(f"sample_weight cannot be negative, but is {weights[row]} at row {row}.")
+        raise ValueError(f"{name} cannot be negative, but is {weights[row]} at row {row}.")
     if not weights.any():
-        raise ValueError("Every sample_weight is zero, which leaves no rows. Make one positive.")
+        raise ValueError(f"{name} is zero in every row, which leaves none. Make a weight positive.")
     return weights
 
 

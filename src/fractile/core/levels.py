@@ -1,5 +1,7 @@
 """Quantile levels and coverages: checking them, and the grids that the library shares."""
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -33,6 +35,15 @@ def tail_levels(coverage: float) -> Floats:
     """The ends of the equal-tailed interval, rounded so that 0.9 gives exactly 0.05 and 0.95."""
     tail = (1 - check_level(coverage, "coverage")) / 2
     return np.array([round(tail, 15), round(1 - tail, 15)])
+
+
+def warn_if_extreme(levels: Floats, n_rows: float) -> None:
+    for level in levels[n_rows * np.minimum(levels, 1 - levels) < 1 - 1e-9][:1]:
+        warnings.warn(
+            f"At level {level:g}, under one of the {n_rows:,.0f} rows is expected "
+            f"{'below' if level < 0.5 else 'above'} the fit, so it traces the data's edge.",
+            stacklevel=4,
+        )
 
 
 def graded_levels(n_cells: int) -> Floats:

@@ -6,12 +6,14 @@ import functools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fractile.core.arrays import Floats
 from fractile.core.columns import Column, Kind, Table, as_labels, as_numbers, kind_of
+from fractile.core.threads import row_blocks, run_tasks, serial_blas
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Feature:
             if len(self.categories) <= 100 and len(labels) > 1 and np.isnan(codes).all():
                 warnings.warn(
                     f"Column {self.name!r} has only new labels, such as {labels[0]!r}, which count "
-                    f"as gaps. In training it had {_some(self.categories)}.",
+                    f"as gaps. In training it had {list_some(self.categories)}.",
                     stacklevel=2,
                 )
             return np.array([*codes, np.nan], dtype=np.float64)[positions]
@@ -45,27 +47,38 @@ class Feature:
         return {label: code for code, label in enumerate(self.categories)}
 
 
+class Features(NamedTuple):
+    """A table as float64. A category is its position; a gap or unseen category is NaN."""
+
+    matrix: Any  # an array, or CSR if the table was sparse
+    totals: Floats  # of each column, so NaN where it has a gap
+
+
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]
     by_name: bool  # whether the training table had column names to match
 
-    def encode(self, table: Table, model_name: str) -> Floats:
-        """A float64 matrix. A category is its position; a gap or unseen category is NaN."""
+    def encode(self, table: Table, model_name: str, n_jobs: int | None) -> Features:
         positions = self._locate(table, model_name)
         all_numbers = all(feature.kind == "number" for feature in self.features)
-        matrix = table.numeric_matrix(positions) if all_numbers else None
+        matrix: Any = table.numeric_matrix(positions) if all_numbers else None
         if matrix is None:
+            if table.is_sparse:
+                raise ValueError("X is sparse, but the training table had more than numbers.")
             matrix = np.empty((table.n_rows, len(positions)), order="F")
             for j, (feature, position) in enumerate(zip(self.features, positions, strict=True)):
                 matrix[:, j] = feature.encode(table.column(position))
-        if np.isinf(matrix).any():
-            row, column = np.argwhere(np.isinf(matrix))[0]
-            raise ValueError(
-                f"Column {self.features[column].name!r} holds an infinity, at row {row}. "
-                "Replace it with a finite number, or with NaN to mark it as missing."
-            )
-        return matrix
+
+        totals = _column_totals(matrix, n_jobs)
+        for column in np.flatnonzero(~np.isfinite(totals)):
+            values = matrix[:, [column]].toarray() if table.is_sparse else matrix[:, column]
+            for row in np.flatnonzero(np.isinf(values))[:1]:
+                raise ValueError(
+                    f"Column {self.features[column].name!r} holds an infinity, at row {row}. "
+                    "Replace it with a finite number, or with NaN to mark it as missing."
+                )
+        return Features(matrix, totals)
 
     def _locate(self, table: Table, model_name: str) -> list[int]:
         if self.by_name and table.names is not None:
@@ -89,9 +102,23 @@ def locate_columns(wanted: Sequence[str], available: Sequence[str]) -> list[int]
     positions = {name: position for position, name in enumerate(available)}
     if missing := [name for name in wanted if name not in positions]:
         close = difflib.get_close_matches(missing[0], set(available) - set(wanted), n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It has {_some(available)}."
-        raise ValueError(f"The table has no column {_some(missing)}. {hint}")
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {list_some(available)}."
+        raise ValueError(f"The table has no column {list_some(missing)}. {hint}")
     return [positions[name] for name in wanted]
+
+
+def _column_totals(matrix: Any, n_jobs: int | None) -> Floats:
+    """The quickest way to look at every value; a fit can take as few as four more such passes."""
+
+    def add_up(rows: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.asarray(np.ones(rows.stop - rows.start) @ matrix[rows])
+
+    if not isinstance(matrix, np.ndarray):
+        return np.asarray(matrix.sum(axis=0))
+    blocks = row_blocks(matrix.shape[0], 1 + 4_000_000 // max(matrix.shape[1], 1))
+    with serial_blas():
+        return sum(run_tasks(add_up, blocks, n_jobs), np.zeros(matrix.shape[1]))
 
 
 def _learn_feature(column: Column, name: str, has_own_dtype: bool) -> Feature:
@@ -122,6 +149,6 @@ def _warn_if_numeric(name: str, labels: list[str]) -> None:
         )
 
 
-def _some(names: Sequence[str]) -> str:
+def list_some(names: Sequence[str]) -> str:
     more = f" and {len(names) - 8} more" if len(names) > 8 else ""
     return ", ".join(map(repr, names[:8])) + more

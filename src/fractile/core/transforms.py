@@ -67,5 +67,8 @@ class TransformedDistribution(Distribution):
         memo = inner.memo.setdefault(self.transform.inverse, {})
         return Evidence(predicted, self.transform.undo(inner.outcomes), inner.weights, memo)
 
+    def _only_levels(self) -> Floats | None:
+        return self.inner._only_levels()
+
     def _n_outcomes(self) -> float:
         return self.inner._n_outcomes()

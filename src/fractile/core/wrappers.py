@@ -14,7 +14,8 @@ def predict_distribution(model: Any, X: Any) -> Distribution:
         if isinstance(model, Pipeline) and len(model) > 1:
             X = model[:-1].transform(X)
         model = inner
-    return final_model(model).predict_distribution(X)
+    predictor = model if hasattr(model, "predict_distribution") else final_model(model)
+    return predictor.predict_distribution(X)
 
 
 def final_model(model: Any) -> QuantileModel:

@@ -1,0 +1,101 @@
+"""Turn features into the columns of a linear model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fractile.core.arrays import Floats, require
+from fractile.core.schema import Features, Schema
+
+_MOST_DENSE_DUMMIES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies:
+    """A column for each number, and for each category but the commonest, which is the baseline.
+
+    A gap in a number takes its training mean. A gap in a category, or an unseen one, takes the
+    training share of each dummy, and so has the average effect; or the baseline's, if the dummies
+    are so many that they are kept sparse.
+    """
+
+    means: Floats  # of each column
+    has_baseline: bool  # False gives the first categorical feature all its dummies
+
+    @classmethod
+    def learn(cls, schema: Schema, features: Features, has_intercept: bool) -> "Dummies":
+        matrix, means = features.matrix, features.totals / features.matrix.shape[0]
+        for j in np.flatnonzero(~np.isfinite(means)).tolist():
+            column = matrix[:, [j]].toarray() if scipy.sparse.issparse(matrix) else matrix[:, j]
+            present = column[~np.isnan(column)]
+            means[j] = (present / len(present)).sum()
+        parts = []
+        for j, first in enumerate(_first_dummies(schema, has_intercept)):
+            if first is None:
+                parts.append(means[j : j + 1])
+            else:
+                codes = matrix[:, j][~np.isnan(matrix[:, j])].astype(np.int64)
+                parts.append(np.bincount(codes)[first:] / len(codes))
+        return cls(np.concatenate(parts), has_intercept)
+
+    def names(self, schema: Schema) -> list[str]:
+        names = []
+        for feature, first in zip(schema.features, self._firsts(schema), strict=True):
+            labels = [f"{feature.name}[{label}]" for label in feature.categories[first:]]
+            names += [feature.name] if first is None else labels
+        return names
+
+    def expand(self, schema: Schema, features: Features) -> Any:
+        matrix, firsts = features.matrix, self._firsts(schema)
+        if scipy.sparse.issparse(matrix):
+            filled = np.where(np.isnan(matrix.data), self.means[matrix.indices], matrix.data)
+            return scipy.sparse.csr_array((filled, matrix.indices, matrix.indptr), matrix.shape)
+        if all(first is None for first in firsts):
+            has_gaps = np.isnan(features.totals).any()
+            return np.where(np.isnan(matrix), self.means, matrix) if has_gaps else matrix
+
+        # Each feature has one entry in each row: a value in its column, or a 1 among its dummies.
+        n_rows, offset, gaps = len(matrix), 0, []
+        values, columns = np.empty(matrix.shape), np.empty(matrix.shape, np.int64)
+        for j, (feature, first) in enumerate(zip(schema.features, firsts, strict=True)):
+            is_gap = np.isnan(matrix[:, j])
+            if first is None:
+                values[:, j], columns[:, j] = (
+                    np.where(is_gap, self.means[offset], matrix[:, j]),
+                    offset,
+                )
+                offset += 1
+                continue
+            has_dummy = matrix[:, j] >= first
+            values[:, j], columns[:, j] = (
+                has_dummy,
+                np.where(has_dummy, matrix[:, j] + offset - first, 0),
+            )
+            gaps.append((is_gap, slice(offset, offset := offset + len(feature.categories) - first)))
+        starts = np.arange(n_rows + 1) * len(firsts)
+        sparse = scipy.sparse.csr_array(
+            (values.ravel(), columns.ravel(), starts), (n_rows, max(offset, 1))
+        )
+        if offset - firsts.count(None) > _MOST_DENSE_DUMMIES:
+            sparse.eliminate_zeros()
+            return sparse
+        dense = sparse.toarray()[:, :offset]
+        for is_gap, dummies in gaps:
+            dense[is_gap, dummies] = self.means[dummies]
+        return dense
+
+    def validate(self, schema: Schema) -> None:
+        require(self.means.shape == (len(self.names(schema)),), "columns")
+
+    def _firsts(self, schema: Schema) -> list[int | None]:
+        return _first_dummies(schema, self.has_baseline)
+
+
+def _first_dummies(schema: Schema, has_baseline: bool) -> list[int | None]:
+    """The first category of each feature that gets a dummy; None for a number."""
+    firsts: list[int | None] = [1 if feature.categories else None for feature in schema.features]
+    if not has_baseline and 1 in firsts:
+        firsts[firsts.index(1)] = 0
+    return firsts

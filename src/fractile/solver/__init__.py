@@ -1,0 +1,1 @@
+"""The exact linear solver: arrays in, arrays out. Start with `problem`, then `exact`."""

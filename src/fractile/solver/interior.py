@@ -1,0 +1,59 @@
+"""Minimise a sum of kinks plus a quadratic, which the simplex method cannot.
+
+This is Mehrotra's predictor-corrector method. Each residual is split into `above - below`, and each
+dual has room `to_high` and `to_low`; the products above * to_high and below * to_low go to zero.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fractile.core.arrays import Floats
+from fractile.solver.problem import Kinks
+
+_MOST_STEPS = 100
+_PRECISION = 1e-12
+
+
+def minimise_with_quadratic(
+    kinks: Kinks, quadratic: Floats, pull: Floats, unit: float
+) -> tuple[Floats, Floats] | None:
+    """Minimise kinks(x) + x @ quadratic @ x / 2 - pull @ x, near x = 0; `unit` is a typical x.
+
+    Returns x and the duals, or None if it does not converge.
+    """
+    rows, low, high = kinks.rows, kinks.low, kinks.high
+    targets, quadratic = kinks.targets / unit, quadratic * unit
+    x = np.zeros(len(pull))
+    parts = np.maximum([targets, -targets], 0) + 1  # above, below
+    rooms = np.array([high - low, high - low]) / 2  # to_high, to_low
+    signs = np.array([[1.0], [-1.0]])
+    forces = np.minimum(high - low, np.median(high - low)).sum() + np.abs(pull).sum()
+
+    for _ in range(_MOST_STEPS):
+        duals = low + rooms[1]
+        imbalance, gap = rows.T @ duals + pull - quadratic @ x, np.vdot(parts, rooms)
+        if gap <= _PRECISION * forces and np.abs(imbalance).max() <= 1e-8 * forces:
+            return x * unit, duals
+        stiffness = 1 / (parts / rooms).sum(axis=0)
+        system = quadratic + (rows.T * stiffness) @ rows
+        factor, failed = lapack.dpotrf(system + np.diag(1e-14 * system.diagonal()))
+        if failed:
+            return None
+
+        aims = np.zeros_like(parts)  # for the products: first zero, then a corrected central value
+        for is_corrector in (False, True):
+            push = targets - rows @ x - (signs * aims / rooms).sum(axis=0)
+            step = lapack.dpotrs(factor, rows.T @ (stiffness * push) + imbalance)[0]
+            room_steps = -signs * stiffness * (push - rows @ step)
+            part_steps = (aims - parts * room_steps) / rooms - parts
+            tightest = max((-room_steps / rooms).max(), (-part_steps / parts).max())
+            length = min(1, 0.995 / tightest) if tightest > 0 else 1
+            if not is_corrector:
+                reached = np.vdot(parts + length * part_steps, rooms + length * room_steps)
+                aims = (reached / gap) ** 3 * gap / parts.size - part_steps * room_steps
+        x, parts, rooms = (
+            x + length * step,
+            parts + length * part_steps,
+            rooms + length * room_steps,
+        )
+    return None
