@@ -19,13 +19,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fractile as fr
-from fractile.models import names
+from fractile import names
 from tests.helpers import forest, noisy_line
 
 MODELS = {
     "forest": forest(),
+    "linear": fr.LinearQuantileRegressor(),
     "transformed": fr.TransformedQuantileRegressor(forest(), (np.arcsinh, np.sinh)),
 }
+pytestmark = pytest.mark.filterwarnings("ignore:Not estimable")
 DECILES = np.arange(1, 10) / 10
 
 
@@ -66,9 +68,11 @@ def test_every_named_model_is_here():
 
 @parametrize_with_checks(
     list(MODELS.values()),
-    expected_failed_checks=lambda model: {
-        "check_sample_weight_equivalence_on_dense_data": "a repeated row is drawn copy by copy"
-    },
+    expected_failed_checks=lambda model: (
+        {"check_sample_weight_equivalence_on_dense_data": "a repeated row is drawn copy by copy"}
+        if "Forest" in repr(model)
+        else {}
+    ),
 )
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(estimator, check):
@@ -226,6 +230,7 @@ def test_ties_keep_their_atoms(model, sign):
     assert_allclose(spread, [-19.5, -15, -10.5], atol=0.7)
 
 
+@without("linear")  # the classical estimator
 def test_a_target_never_negative_is_never_predicted_so(model):
     X, y = noisy_line(300)
     assert model.fit(X, np.exp(y)).predict_quantiles(X, 1e-9).min() >= 0
@@ -261,7 +266,7 @@ X10, Y10 = noisy_line(10)
         ((X10, np.ma.masked_equal(Y10, Y10[3])), "nan at row 3"),
         ((X10, ["high"] * 10), "y must hold numbers"),
         ((X10[:, 0], Y10), "Reshape"),
-        ((np.where(X10 > 0.9, np.inf, X10), Y10), "Column 'x2' holds an infinity, at row 1"),
+        ((np.where(X10 > 0.9, np.inf, X10), Y10), "Column 'x0' holds an infinity, at row 3"),
         ((X10, Y10, -np.ones(10)), "cannot be negative"),
         ((X10, Y10, np.zeros(10)), "zero"),
     ],

@@ -14,7 +14,11 @@ NAN = np.nan
 
 
 def encode(training, new=None):
-    return learn_schema(Table(training)).encode(Table(training if new is None else new), "Model")
+    return (
+        learn_schema(Table(training))
+        .encode(Table(training if new is None else new), "Model", 1)
+        .matrix
+    )
 
 
 @pytest.mark.parametrize(

@@ -50,8 +50,15 @@ def evaluate(
     predicted, y, weights = predicted[kept], y[kept], weights[kept]
 
     intervals = predicted.interval(coverage, kind)
-    levels = np.concatenate([[0.5], SCORING_LEVELS, *map(tail_levels, _NOMINAL_COVERAGES)])
-    median, quantiles, ends = np.hsplit(predicted.quantile(levels), [1, 1 + len(SCORING_LEVELS)])
+    fixed = predicted._only_levels()  # a model fitted at a few levels is judged on those
+    scored = SCORING_LEVELS if fixed is None else fixed
+    nominals = [
+        nominal
+        for nominal in _NOMINAL_COVERAGES
+        if fixed is None or np.isin(tail_levels(nominal), fixed).all()
+    ]
+    levels = np.concatenate([[0.5], scored, *map(tail_levels, nominals)])
+    median, quantiles, ends = np.hsplit(predicted.quantile(levels), [1, 1 + len(scored)])
     rows = ScoredRows(y, median[:, 0], intervals, weights)
     errors = np.abs(y - rows.prediction)
     return Evaluation(
@@ -61,12 +68,12 @@ def evaluate(
         by_column={name: rows.break_down(column, name) for name, column in columns.items()},
         calibration={
             nominal: metrics.coverage(y, ends[:, 2 * i : 2 * i + 2], sample_weight=weights)
-            for i, nominal in enumerate(_NOMINAL_COVERAGES)
+            for i, nominal in enumerate(nominals)
         },
         interval_score=metrics.interval_score(y, intervals, coverage, sample_weight=weights),
-        pinball=metrics.pinball(y, quantiles, SCORING_LEVELS, sample_weight=weights),
-        d2=metrics.d2(y, quantiles, SCORING_LEVELS, sample_weight=weights),
-        crps=metrics.crps(y, predicted, sample_weight=weights),
+        pinball=metrics.pinball(y, quantiles, scored, sample_weight=weights),
+        d2=metrics.d2(y, quantiles, scored, sample_weight=weights),
+        crps=metrics.crps(y, predicted, sample_weight=weights) if fixed is None else None,
         mae=float(np.average(errors, weights=weights)),
         rmse=float(np.average(errors**2, weights=weights) ** 0.5),
         mape=float(np.average(errors / np.abs(y), weights=weights)) if y.all() else None,

@@ -22,7 +22,7 @@ class Evaluation:
     interval_score: float
     pinball: float  # the mean over levels 0.05, 0.10, ..., 0.95
     d2: float
-    crps: float
+    crps: float | None  # None for a model that answers only some levels
     mae: float  # this and the next two are errors of the median
     rmse: float
     mape: float | None  # None if any outcome is zero

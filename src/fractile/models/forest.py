@@ -13,11 +13,12 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fractile.calibration.out_of_bag import OutOfBagCalibration, calibrate_out_of_bag
-from fractile.core.arrays import Floats, Indices, require
+from fractile.core.arrays import Indices, require
 from fractile.core.distribution import Distribution
 from fractile.core.estimator import COUNT, LEVELS, N_JOBS, SHARE, TableModel
 from fractile.core.intake import TrainingData
 from fractile.core.progress import show_progress
+from fractile.core.schema import Features
 from fractile.trees.criteria import CRITERIA
 from fractile.trees.distribution import ForestDistribution
 from fractile.trees.forest import Forest, grow_forest, prepare_rows
@@ -124,10 +125,12 @@ class ForestQuantileRegressor(TableModel):
         return self._calibrated(raw)
 
     def _fit(self, data: TrainingData) -> None:
-        n_rows, n_columns = data.features.shape
+        n_rows, n_columns = data.features.matrix.shape
         bag_size = self._bag_size(n_rows)
         is_category = [feature.kind == "category" for feature in data.schema.features]
-        rows, ranks = prepare_rows(data.features, is_category, data.y, data.weights, self.n_jobs)
+        rows, ranks = prepare_rows(
+            data.features.matrix, is_category, data.y, data.weights, self.n_jobs
+        )
         seeds = check_random_state(self.random_state).randint(
             2**64, size=N_PILOT_TREES + self.n_estimators, dtype=np.uint64
         )
@@ -152,9 +155,9 @@ class ForestQuantileRegressor(TableModel):
         self.calibration_ = calibrate_out_of_bag(forest, self.n_jobs) if self.calibrate else None
         self.forest_, self.row_ranks_, self.min_samples_leaf_ = forest, ranks, leaf_size
 
-    def _distribution(self, features: Floats) -> Distribution:
+    def _distribution(self, features: Features) -> Distribution:
         return self._calibrated(
-            ForestDistribution.for_new_rows(self.forest_, features, self.n_jobs)
+            ForestDistribution.for_new_rows(self.forest_, features.matrix, self.n_jobs)
         )
 
     def _calibrated(self, raw: ForestDistribution) -> Distribution:
