@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from fractile.evaluation.evaluate import evaluate as evaluate
     from fractile.evaluation.result import Evaluation as Evaluation
     from fractile.models.forest import ForestQuantileRegressor as ForestQuantileRegressor
+    from fractile.models.linear import LinearQuantileRegressor as LinearQuantileRegressor
     from fractile.models.transformed import (
         TransformedQuantileRegressor as TransformedQuantileRegressor,
     )
+    from fractile.regression.quantreg import quantreg as quantreg
+    from fractile.regression.result import QuantileFit as QuantileFit
+    from fractile.solver.problem import SolverError as SolverError
     from fractile.storage.archive import ModelFileError as ModelFileError
     from fractile.storage.archive import load as load
     from fractile.storage.archive import save as save
@@ -26,11 +30,15 @@ _HOMES = {
     "Distribution": "core.distribution",
     "Evaluation": "evaluation.result",
     "ForestQuantileRegressor": "models.forest",
+    "LinearQuantileRegressor": "models.linear",
     "ModelFileError": "storage.archive",
+    "QuantileFit": "regression.result",
+    "SolverError": "solver.problem",
     "TransformedQuantileRegressor": "models.transformed",
     "evaluate": "evaluation.evaluate",
     "load": "storage.archive",
     "predict_distribution": "core.wrappers",
+    "quantreg": "regression.quantreg",
     "save": "storage.archive",
 }
 __all__ = [*_MODULES, *_HOMES]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fractile as fr
 from tests.helpers import forest
@@ -108,3 +108,23 @@ def test_inputs_are_never_overwritten(run, homes):
     assert "would overwrite" in run("fit homes.csv --target price -o homes.csv").error
     assert "would overwrite" in run("predict model homes.csv -o model").error
     assert "does not exist" in run("predict model homes.csv -o no/out.csv").error
+
+
+def test_regress_gives_what_the_library_gives(run, homes):
+    line = "regress homes.csv log(PRICE)~Age+living_area --quantiles 0.1,0.9 --cluster neighborhood"
+    assert "Quantile 0.9" in run(f"{line} -o terms.csv").out
+    fit = fr.quantreg("log(price) ~ age + living_area", homes, [0.1, 0.9], cluster="neighborhood")
+    for found in (pd.read_csv("terms.csv"), pd.DataFrame(json.loads(run(f"{line} --json").out))):
+        pd.testing.assert_frame_equal(found.drop(columns="term"), fit.tidy().drop(columns="term"))
+    assert "Did you mean 'age'" in run("regress homes.csv price~agee").error
+
+    fr.save(fit, "fit")
+    assert_allclose(
+        pd.read_csv(io.StringIO(run("predict fit homes.csv").out)).upper,
+        fit.predict_interval(homes)[:, 1],
+    )
+
+
+def test_a_linear_model_from_the_command_line(run, homes):
+    run("fit homes.csv --target price --model linear -o linear")
+    assert "90% intervals covered" in run("evaluate linear homes.csv --target price").out

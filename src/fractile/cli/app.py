@@ -123,6 +123,47 @@ def evaluate(
     evaluate_file(model, reader, target, weight, drop_missing, coverage, kind, by or [], as_json)
 
 
+@app.command(
+    epilog='Example: fractile regress wages.csv "log(wage) ~ age + region" --quantiles 0.1,0.9'
+)
+def regress(
+    data: Data,
+    formula: Annotated[str, Argument(help="Such as 'y ~ x + z'.")],
+    quantiles: Annotated[str, Option(help="Levels, with commas between.")] = "0.5",
+    se: Annotated[str, Option(help="nid, ker, iid, boot, weighted-boot or rank.")] = "nid",
+    cluster: Annotated[str | None, Option(help="A column that groups dependent rows.")] = None,
+    weight: Weight = None,
+    weight_type: Annotated[str, Option(help="sampling or frequency.")] = "sampling",
+    confidence: Annotated[float, Option(help="Of the confidence intervals.")] = 0.95,
+    n_boot: Annotated[int, Option(help="Bootstrap replicates.")] = 500,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Also write the coefficients to a CSV file.")
+    ] = None,
+    categorical: Annotated[list[str] | None, Option(help="A column to read as labels.")] = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a linear quantile regression, with standard errors."""
+    from fractile.cli.reading import Reader
+    from fractile.cli.regress import regress_file
+
+    regress_file(
+        Reader(data, decimal, date_format),
+        formula,
+        categorical or [],
+        output,
+        as_json,
+        quantiles=quantiles.split(","),
+        se=se,
+        cluster=cluster,
+        weights=weight,
+        weight_type=weight_type,
+        confidence=confidence,
+        n_boot=n_boot,
+    )
+
+
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
@@ -131,7 +172,7 @@ def main() -> None:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
         )
-    except (ValueError, TypeError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. Use fewer rows or a smaller model.")

@@ -23,7 +23,7 @@ def evaluate_file(
     as_json: bool,
 ) -> None:
     model = load(model_path)
-    columns = model_columns(reader, model.schema_)
+    columns = model_columns(reader, model)
     features = [feature.name for feature in columns.values()]
     if reader.find(target) in columns:
         raise ValueError(f"{target!r} is one of the model's features, so it cannot be the target.")

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fractile.cli.reading import Reader
-from fractile.core.schema import Feature, Schema
+from fractile.core.schema import Feature
+from fractile.regression.result import QuantileFit
 
 
 class Examples(NamedTuple):
@@ -47,8 +48,12 @@ def read_examples(
     )
 
 
-def model_columns(reader: Reader, schema: Schema) -> dict[str, Feature]:
+def model_columns(reader: Reader, model: Any) -> dict[str, Feature]:
     """The model's features, by the names that this file has for them."""
+    if isinstance(model, QuantileFit):
+        columns = {reader.find(name): name for name in model.formula.columns}
+        return {column: Feature(name, reader.kind_of(column)) for column, name in columns.items()}
+    schema = model.schema_
     if not schema.by_name and not set(reader.types) >= {f.name for f in schema.features}:
         raise ValueError(
             "This model was fitted on an array, without column names. Call the file's feature "

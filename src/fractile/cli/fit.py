@@ -7,15 +7,13 @@ from typing import Any
 
 from fractile.cli.examples import read_examples
 from fractile.cli.reading import Reader
-from fractile.cli.source import check_destination
+from fractile.cli.source import INDEX_NAMES, check_destination
 from fractile.core.estimator import TableModel
 from fractile.core.schema import Feature
 from fractile.core.text import table
-from fractile.models.names import MODELS
 from fractile.models.transformed import TransformedQuantileRegressor
+from fractile.names import MODELS
 from fractile.storage.archive import save
-
-_INDEX_NAMES = ("column0", "Unnamed: 0", "__index_level_0__")  # as pandas and R save theirs
 
 
 def build_model(name: str, transform: str | None, settings: list[str]) -> Any:
@@ -41,7 +39,7 @@ def fit_and_save(
 ) -> None:
     check_destination(output, reader.path)
     left_out = {reader.find(name) for name in (target, weight, *ignore) if name is not None}
-    row_numbers = [column for column in reader.types if column in _INDEX_NAMES]
+    row_numbers = [column for column in reader.types if column in INDEX_NAMES]
     left_out.update(row_numbers)
     labelled = set(map(reader.find, categorical))
     features = {

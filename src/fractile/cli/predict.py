@@ -51,7 +51,7 @@ def predict_file(
 
 
 def _predict(model: Any, reader: Reader, levels: Any, coverage: float, kind: str) -> Any:
-    features = model_columns(reader, model.schema_)
+    features = model_columns(reader, model)
     blocks, unseen = [], Counter[str]()
     for batch in show_progress(reader.batches(features), None, "Predicting"):
         predicted = model.predict_distribution(batch)
@@ -63,7 +63,7 @@ def _predict(model: Any, reader: Reader, levels: Any, coverage: float, kind: str
                 np.hstack([predicted.quantile(levels), predicted.interval(coverage, kind)])
             )
         for feature in features.values():
-            if feature.kind == "category":
+            if feature.categories:
                 unseen[feature.name] += (
                     ~batch[feature.name].dropna().isin(feature.categories)
                 ).sum()

@@ -13,6 +13,7 @@ from fractile.core.files import check_output
 from fractile.core.schema import locate_columns
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+INDEX_NAMES = ("column0", "Unnamed: 0", "__index_level_0__")  # as pandas and R save row numbers
 
 
 class Source:

@@ -35,8 +35,11 @@ class ModelFileError(ValueError):
     """A file is not a model that this version can read."""
 
 
-def save(model: QuantileModel, path: PathLike) -> None:
-    """Write a fitted model to `path`. A failure leaves any existing file as it was."""
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model, or a result of `quantreg`, to `path`.
+
+    A failure leaves any existing file as it was.
+    """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and the path second.")
     if isinstance(model, QuantileModel):

@@ -16,12 +16,13 @@ from sklearn.base import BaseEstimator
 
 from fractile.core.arrays import require
 from fractile.core.estimator import QuantileModel
-from fractile.models.names import MODELS
+from fractile.names import FITS, MODELS
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 ReadArray = Callable[[str, np.dtype[Any]], np.ndarray[Any, Any]]
 
 _NAMES = {model: name for name, model in MODELS.items()}
+_FIT_NAMES = {fit: name for name, fit in FITS.items()}
 
 
 def encode(value: Any, kind: Any, path: str, arrays: Arrays) -> Any:
@@ -29,6 +30,10 @@ def encode(value: Any, kind: Any, path: str, arrays: Arrays) -> Any:
     kind = _without_none(kind)
     if value is None:
         return None
+    if kind is QuantileModel and type(value) in _FIT_NAMES:
+        value._prepare_to_save()
+        state = _encode_fields(value, type(value), path, arrays)
+        return {"class": _FIT_NAMES[type(value)], "state": state}
     if kind is QuantileModel:
         return _describe(value) | {"state": _encode_fields(value, type(value), path, arrays)}
     if dataclasses.is_dataclass(kind):
@@ -49,6 +54,10 @@ def decode(data: Any, kind: Any, path: str, read_array: ReadArray) -> Any:
         return None
     kind = _without_none(kind)
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is QuantileModel and data["class"] in FITS:
+        fit = decode(data["state"], FITS[data["class"]], path, read_array)
+        fit._validate_state()
+        return fit
     if kind is QuantileModel:
         model = _build(data)
         model.__dict__.update(_decode_fields(data["state"], type(model), path, read_array))

@@ -1,0 +1,1 @@
+"""The formula front end, with inference. Start with `quantreg`."""

@@ -1,0 +1,220 @@
+"""Turn a table into a design matrix by a formula, and later tables in the same way."""
+
+import ast
+import builtins
+import contextlib
+import functools
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.transforms import TRANSFORMS
+
+from fractile.core.arrays import Floats, Indices, require
+from fractile.core.columns import Table
+from fractile.core.schema import locate_columns
+from fractile.regression.expressions import first_unsafe, names_in
+
+_MOST_DENSE_LEVELS = 50
+_SEES_GAPS = re.compile(r"\b(lag|shift|diff|fillna|isna|notna|isnull|isnan|nan_to_num)\(")
+
+
+class Encoded(NamedTuple):
+    X: Any  # without the intercept's column
+    rows: Indices  # of the table; those with a gap are left out
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """The right-hand side of a formula, with what it learned from the training table."""
+
+    text: str  # the whole formula, as written
+    right: str  # its right-hand side, with any `.` spelt out
+    columns: tuple[str, ...]  # of the table, that the right-hand side reads
+    terms: tuple[str, ...]  # the columns of the design, starting with any "Intercept"
+    has_intercept: bool
+    is_sparse: bool
+    state: str  # a Python literal: spline knots, centres and categories
+    context: dict[str, Any] = field(default_factory=dict, init=False)  # the user's own functions
+
+    def encode(self, data: Any) -> tuple[Encoded, int]:
+        """Also returns the number of rows in the table."""
+        table = as_frame(data, self.columns)
+        dropped: set[int] = set()
+        with _plain_errors(self.text):
+            matrix = self._spec.get_model_matrix(table, self.context, drop_rows=dropped)
+        if tuple(matrix.model_spec.column_names) != self.terms:
+            raise ValueError(f"This table does not give the training terms of {self.text!r}.")
+        return _encoded(matrix, self.has_intercept, np.arange(len(table)), dropped), len(table)
+
+    def unsafe_term(self) -> str | None:
+        return first_unsafe(_parse(self.right), self.columns)
+
+    def validate(self) -> None:
+        with _plain_errors(self.text):
+            require(self.unsafe_term() is None and self._spec is not None, "formula")
+
+    @functools.cached_property
+    def _spec(self) -> formulaic.ModelSpec:
+        transforms, categories = ast.literal_eval(self.state)
+        return formulaic.ModelSpec(
+            _parse(self.right),
+            output="sparse" if self.is_sparse else "numpy",
+            transform_state=_with_arrays(transforms),
+            encoder_state={
+                factor: (Factor.Kind.NUMERICAL, {})
+                if labels is None
+                else (Factor.Kind.CATEGORICAL, {"categories": labels})
+                for factor, labels in categories.items()
+            },
+        )
+
+
+def apply_formula(
+    text: str, table: pd.DataFrame, scope: Mapping[str, Any], aside: list[str]
+) -> tuple[Formula, Encoded, Floats]:
+    """Returns the learned formula, the design and the response.
+
+    `scope` lends it functions, and a `.` stands for all other columns but those set `aside`.
+    """
+    left, right = split_formula(text, [name for name in table if name not in aside])
+    names = names_in(left) + names_in(right)
+    context = {
+        name: scope[name]
+        for name in names
+        # An array that happens to share a name must not stand in for a missing column.
+        if name in scope and name not in table and not hasattr(scope[name], "__len__")
+    }
+    known = {*context, *TRANSFORMS, *dir(builtins)}
+    locate_columns([name for name in names if name not in known], list(table.columns))
+    columns = tuple(name for name in names_in(right) if name in table)
+    is_sparse = any(
+        table[name].dtype.kind not in "fiub" and table[name].nunique() > _MOST_DENSE_LEVELS
+        for name in columns
+    )
+
+    # Gaps go first, or they would spoil centres and knots; but some functions are about the gaps.
+    rows = np.arange(len(table))
+    table = table[[name for name in dict.fromkeys(names) if name in table]]
+    if not _SEES_GAPS.search(text) and (has_gap := table.isna().to_numpy().any(axis=1)).any():
+        rows, table = rows[~has_gap], table[~has_gap].reset_index(drop=True)
+    if len(rows) == 0:
+        raise ValueError(f"No row has a value for every variable of {text!r}.")
+
+    dropped: set[int] = set()  # each side adds the rows for which it has no value
+    with _plain_errors(text):
+        output = "sparse" if is_sparse else "numpy"
+        response = formulaic.ModelSpec(left, output=output).get_model_matrix(
+            table, context, dropped
+        )
+        matrix = formulaic.ModelSpec(right, output=output).get_model_matrix(table, context, dropped)
+        if response.shape[0] > matrix.shape[0]:
+            response = response.model_spec.get_model_matrix(table, context, dropped)
+    if response.shape[1] != 1 or any(
+        kind.value != "numerical" for kind, _ in response.model_spec.encoder_state.values()
+    ):
+        raise ValueError(f"The left side of {text!r} must be one column of numbers.")
+    y = np.asarray(response.toarray() if is_sparse else response, np.float64)[:, 0]
+    if len(y) == 0:
+        raise ValueError(f"No row has a value for every variable of {text!r}.")
+    if not np.isfinite(y).all():
+        raise ValueError(
+            f"The left side of {text!r} is infinite in some rows. Drop or correct them."
+        )
+
+    spec = matrix.model_spec
+    categories = {name: state.get("categories") for name, (_, state) in spec.encoder_state.items()}
+    has_intercept = "1" in map(str, right)
+    spelt_out = " + ".join(
+        ["1" if has_intercept else "0", *(_spell(t) for t in right if str(t) != "1")]
+    )
+    state = repr(_plain((spec.transform_state, categories)))
+    formula = Formula(
+        text, spelt_out, columns, tuple(spec.column_names), has_intercept, is_sparse, state
+    )
+    formula.context.update(context)
+    formula.__dict__["_spec"] = spec
+    return formula, _encoded(matrix, has_intercept, rows, dropped), y
+
+
+def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
+    if not isinstance(text, str):
+        raise TypeError("The formula comes first, as text such as 'y ~ x', and then the table.")
+    with _plain_errors(text):
+        parsed = formulaic.Formula.from_spec(
+            text, context={"__formulaic_variables_available__": columns}
+        )
+    sides = getattr(parsed, "lhs", None), getattr(parsed, "rhs", None)
+    if not all(isinstance(side, formulaic.SimpleFormula) for side in sides):
+        raise ValueError(f"A formula has the form 'y ~ x + z', but got {text!r}.")
+    return sides
+
+
+def as_frame(data: Any, columns: tuple[str, ...] | None = None) -> pd.DataFrame:
+    """Any table with named columns, or a dictionary of them, as a frame indexed by position."""
+    frame = pd.DataFrame(data) if isinstance(data, Mapping) else data
+    table = Table(frame)
+    if table.names is None:
+        raise TypeError("A formula needs named columns: pass a data frame or a dictionary.")
+    names = table.names if columns is None else list(columns)
+    positions = locate_columns(names, table.names)
+    values = {name: table.column(position) for name, position in zip(names, positions, strict=True)}
+    return pd.DataFrame(values, index=range(table.n_rows), copy=False)
+
+
+def _encoded(matrix: Any, has_intercept: bool, rows: Indices, dropped: set[int]) -> Encoded:
+    values = matrix.__wrapped__[:, has_intercept:]
+    X = scipy.sparse.csr_array(values) if scipy.sparse.issparse(values) else values
+    X = X.astype(np.float64, copy=False)
+    for column in np.flatnonzero(~np.isfinite(X.sum(axis=0)))[:1]:
+        name = matrix.model_spec.column_names[column + has_intercept]
+        raise ValueError(f"The term {name!r} is infinite in some rows. Drop or correct them.")
+    return Encoded(X, np.delete(rows, sorted(dropped)))
+
+
+def _parse(right: str) -> formulaic.SimpleFormula:
+    parsed = formulaic.Formula(right)
+    require(isinstance(parsed, formulaic.SimpleFormula), "formula")
+    return parsed
+
+
+def _spell(term: Any) -> str:
+    spellings = {"lookup": "`{}`", "python": "{{{}}}", "literal": "{}"}
+    return ":".join(spellings[f.eval_method.value].format(f.expr) for f in term.factors)
+
+
+def _plain(value: Any) -> Any:
+    """As Python literals, in which a tuple stands for an array."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return (value.tolist(),)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _with_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_arrays(item) for key, item in value.items()}
+    return np.array(value[0]) if isinstance(value, tuple) else value
+
+
+@contextlib.contextmanager
+def _plain_errors(text: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            # Left as a warning, an unseen category would pass for the baseline.
+            warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
+            yield
+    except (FormulaicError, SyntaxError, formulaic.errors.DataMismatchWarning) as error:
+        cause = str(error).split("\n")[0].split(" They are being cast")[0]
+        raise ValueError(f"Cannot apply the formula {text!r}: {cause}") from None
