@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 
 # A child's peak memory starts at its parent's, so peers are started from this small process.
 _LAUNCHER = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=2); "
+    "import resource, subprocess, sys; subprocess.run(sys.argv[2:], check=True, stdout=2, timeout=int(sys.argv[1])); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
@@ -34,8 +34,11 @@ def available(peers):
     return usable
 
 
-def measure(peer, X, y, X_test, levels, settings, seconds=1.0):
-    """Times are the best of as many runs as fit in `seconds`, and at least one."""
+def measure(peer, X, y, X_test, levels, settings, seconds=1.0, limit=900):
+    """Times are the best of as many runs as fit in `seconds`, and at least one.
+
+    A process that takes more than `limit` seconds is stopped.
+    """
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X, "y": y, "X_test": X_test, "levels": levels}.items():
             np.asarray(values, np.float64).tofile(Path(folder, name))
@@ -44,7 +47,7 @@ def measure(peer, X, y, X_test, levels, settings, seconds=1.0):
             command = ["Rscript", HERE / "worker.R", _r_script(peer), *job, _r_list(settings)]
         else:
             command = [sys.executable, "-m", "benchmarks.worker", peer, *job, json.dumps(settings)]
-        peak = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command], cwd=HERE.parent)
+        peak = subprocess.check_output([sys.executable, "-c", _LAUNCHER, str(limit), *command], cwd=HERE.parent)
         result = np.fromfile(Path(folder, "result"))
     megabytes = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
     return Measurement(result[0], result[1], megabytes, result[2:].reshape(len(X_test), -1))

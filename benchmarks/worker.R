@@ -16,7 +16,7 @@ read_matrix <- function(name) {
 }
 best_time <- function(work) {
   times <- c()
-  while (sum(times) <= seconds) {
+  while (sum(times) <= seconds && length(times) < 200) {
     result <- NULL
     start <- Sys.time()
     result <- work()

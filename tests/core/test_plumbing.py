@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -43,3 +44,18 @@ def test_progress_shows_for_slow_work_in_a_terminal(monkeypatch, is_terminal, pa
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", patience)
     assert list(progress.show_progress(range(5), 5, "Growing")) == [0, 1, 2, 3, 4]
     assert ("Growing" in stream.getvalue()) == shown
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_still_work_after_a_fork_and_inside_a_task():
+    code = """
+import os, signal
+from fractile.core.threads import run_tasks
+nested = lambda: sum(run_tasks(lambda n: sum(run_tasks(abs, range(n), 2)), range(5), 2))
+assert nested() == 10
+if os.fork() == 0:
+    signal.alarm(20)
+    os._exit(nested())
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 10
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

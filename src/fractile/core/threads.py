@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import threadpoolctl
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_WORKER = "fractile"
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []  # an entry for each caller inside `serial_blas`
 
@@ -22,18 +24,19 @@ def run_tasks(
 ) -> Iterator[Result]:
     """Yield `work(task)` for each task, in order.
 
-    The pool lives for this call only, which keeps it safe after a fork and from several threads.
     On an error or Ctrl-C, tasks that have not started are dropped.
     """
-    n_threads = min(len(tasks), count_threads(n_jobs))
-    if n_threads <= 1:
-        yield from map(work, tasks)
-        return
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        yield from pool.map(work, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    n_threads = count_threads(n_jobs) if len(tasks) > 1 else 1
+    # A worker that waited for its own pool could wait for ever.
+    if n_threads == 1 or threading.current_thread().name.startswith(_WORKER):
+        return map(work, tasks)
+    return _pool(n_threads, os.getpid()).map(work, tasks)
+
+
+@functools.cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept, since new threads take milliseconds to spread over the cores; a fork gets its own."""
+    return ThreadPoolExecutor(n_threads, _WORKER)
 
 
 def for_row_blocks(

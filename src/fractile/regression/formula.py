@@ -172,7 +172,7 @@ def as_frame(data: Any, columns: tuple[str, ...] | None = None) -> pd.DataFrame:
 
 def _encoded(matrix: Any, has_intercept: bool, rows: Indices, dropped: set[int]) -> Encoded:
     values = matrix.__wrapped__[:, has_intercept:]
-    X = scipy.sparse.csr_array(values) if scipy.sparse.issparse(values) else values
+    X = scipy.sparse.csr_array(values) if scipy.sparse.issparse(values) else values.copy("K")
     X = X.astype(np.float64, copy=False)
     for column in np.flatnonzero(~np.isfinite(X.sum(axis=0)))[:1]:
         name = matrix.model_spec.column_names[column + has_intercept]

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from fractile.core.arrays import Floats, Indices, read_only
 from fractile.core.jit import subroutine, summation
@@ -26,7 +30,7 @@ class Matrix(NamedTuple):
 
 
 def as_matrix(X: Any) -> Matrix:
-    """A view of a float64 array or CSR matrix; only a strided array is copied."""
+    """A view of a float64 array or CSR matrix."""
     if scipy.sparse.issparse(X):
         indices = X.indices.astype(np.int64), X.indptr.astype(np.int64)
         return Matrix(SPARSE, read_only(X.data[None]), *indices)
@@ -39,13 +43,19 @@ def as_matrix(X: Any) -> Matrix:
 def load_chunk(matrix: Matrix, start: int, size: int, centre: Floats, chunk: Floats) -> None:
     if matrix.layout == BY_ROW:
         block = matrix.values[start : start + size]
+        # The processor does not foresee reads that go down columns, so the next chunk is asked for.
+        ahead = (start + size) * len(centre)
         for j in range(len(centre)):
             middle = centre[j]
+            for line in range(CHUNK_ROWS // 8):
+                _prefetch(matrix.values, ahead + j * CHUNK_ROWS + 8 * line)
             for i in range(size):
                 chunk[j, i] = block[i, j] - middle
     elif matrix.layout == BY_COLUMN:
         for j in range(len(centre)):
             column, middle = matrix.values[j, start : start + size], centre[j]
+            for line in range(CHUNK_ROWS // 8):
+                _prefetch(matrix.values, j * matrix.values.shape[1] + start + size + 8 * line)
             for i in range(size):
                 chunk[j, i] = column[i] - middle
     else:
@@ -81,3 +91,18 @@ def dot(first: Floats, second: Floats) -> float:
     for i in range(len(first)):
         total += first[i] * second[i]
     return total
+
+
+@intrinsic
+def _prefetch(typing_context: Any, values: Any, position: Any) -> Any:
+    """Hint that `values.flat[position]` will be read soon. Any position is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, flag(0), flag(2), flag(1)])  # a read, into L2, of data
+
+    return types.void(values, types.int64), generate

@@ -50,7 +50,8 @@ class Design:
     @functools.cached_property
     def blocks(self) -> list[slice]:
         """Fixed by the shape alone, so that sums do not depend on the number of threads."""
-        n_blocks = max(1, self.n_rows * self.X.shape[1] // (2 * _BLOCK_CELLS) * 2)
+        pairs = self.n_rows * self.X.shape[1] / (2 * _BLOCK_CELLS)
+        n_blocks = max(1, 2 * int(pairs**0.6))  # few, since each takes a turn at the GIL
         return row_blocks(self.n_rows, -(-self.n_rows // n_blocks))
 
     def take(self, rows: Indices) -> "Design":
@@ -121,10 +122,13 @@ def dense_rows(X: Any, rows: Indices | slice) -> Floats:
     return np.asarray(taken.toarray() if scipy.sparse.issparse(taken) else taken)
 
 
+@functools.lru_cache(maxsize=16)
 def spread_sample(n_rows: int, size: int) -> Indices:
-    """One row from each of `size` equal stretches, which neither sorting nor a period can bias."""
-    if size >= n_rows:
-        return np.arange(n_rows)
+    """One row from each of `size` equal stretches, which neither sorting nor a period can bias.
+
+    The result is shared between callers, which must not write to it.
+    """
+    size = min(size, n_rows)
     edges = np.arange(size + 1) * n_rows // size
     return edges[:-1] + (np.random.default_rng(size).random(size) * np.diff(edges)).astype(np.int64)
 

@@ -136,7 +136,8 @@ def _unfold(problem: Problem, fold: _Fold, terms: Indices) -> _Fold:
 def _pilot(problem: Problem) -> Problem | None:
     n_rows = len(problem.y)
     size = int(0.5 * problem.design.rank**0.5 * n_rows ** (2 / 3))
-    return problem.sample(size) if size < n_rows / 8 else None
+    is_worthwhile = size < n_rows / 8 and problem.n_terms * problem.design.rank > 200_000
+    return problem.sample(size) if is_worthwhile else None
 
 
 def _survey_size(problem: Problem, band_size: int) -> int:

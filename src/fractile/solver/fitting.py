@@ -37,7 +37,9 @@ def pose(data: Data, anchors: Floats | None = None, may_stay_sparse: bool = True
     if may_stay_sparse and should_stay_sparse(data.X):
         design = sparse_design(data.X, data.intercept)
     else:
-        design = condition(data.X, data.intercept, data.n_jobs, anchors)
+        is_strided = isinstance(data.X, np.ndarray) and not data.X.flags.forc
+        X = np.ascontiguousarray(data.X) if is_strided else data.X
+        design = condition(X, data.intercept, data.n_jobs, anchors)
     if design.rank == 0:
         raise ValueError(
             "Every column is zero and there is no intercept, so nothing can be fitted."
