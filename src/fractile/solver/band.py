@@ -41,7 +41,8 @@ def solve_band(
     """
     whitening, n_kinks, pull = problem.whitening, len(kinks.targets), pull @ problem.whitening
     residuals = kinks.residuals(start)
-    residuals += _TIE_BREAK * magnitudes(kinks, start, unit) * noise(np.arange(n_kinks))
+    sizes = magnitudes(kinks, start, unit)
+    residuals += _TIE_BREAK * sizes * noise(np.arange(n_kinks))
     local = kinks._replace(rows=kinks.rows @ whitening, targets=residuals)
     if math.isfinite(radius):
         steep = 10 * ((kinks.high - kinks.low).sum() + np.abs(pull).sum())
@@ -51,7 +52,7 @@ def solve_band(
     if problem.ridge is not None:
         quadratic = (whitening.T * problem.ridge) @ whitening
         pull -= (problem.ridge * start) @ whitening
-        if (found := minimise_with_quadratic(local, quadratic, pull, min(unit, radius))) is None:
+        if (found := minimise_with_quadratic(local, quadratic, pull, sizes.mean() / 4)) is None:
             return None
         step, duals = found
         is_fenced = np.abs(step).max() > 0.99 * radius

@@ -70,7 +70,7 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
 
 def _finish(problem: Problem, fold: _Fold, start: Floats, unit: float) -> Solution | None:
     basis = NO_BASIS
-    for _ in range(_MOST_ROUNDS):
+    for attempt in range(_MOST_ROUNDS):
         kinks, n_band = problem.gather(fold.terms).join(problem.extras), len(fold.terms)
         fit = solve_band(problem, kinks, fold.pull, start, basis, unit, fold.radius)
         if fit is None:
@@ -86,8 +86,10 @@ def _finish(problem: Problem, fold: _Fold, start: Floats, unit: float) -> Soluti
             check = sweep(problem, start, 1e-2 * ROUNDING * unit, 0)
             crossed, folded_gap = _crossed(problem, check.sides * fold.sides, start, unit)
             loss, gap = check.loss, gap + folded_gap
-        # A vertex answers for each row, and an interior point for their sum.
-        is_tight = (slack <= allowed).all() if len(fit.basis) else slack.sum() <= allowed.sum()
+        # A vertex answers for each row. An interior point, or a vertex whose rounding error no
+        # further round has cured, answers for their sum.
+        by_row = len(fit.basis) > 0 and attempt < _MOST_ROUNDS // 2
+        is_tight = (slack <= allowed).all() if by_row else slack.sum() <= allowed.sum()
         if is_tight and not fit.is_fenced and len(crossed) == 0:
             return Solution(
                 start, loss, gap, fold.sides, fold.terms, fit.duals, fit.basis, fit.is_unique

@@ -11,7 +11,7 @@ from fractile.core.arrays import Floats
 from fractile.solver.problem import Kinks
 
 _MOST_STEPS = 100
-_PRECISION = 1e-12
+_PRECISION = 1e-11
 
 
 def minimise_with_quadratic(
@@ -27,16 +27,19 @@ def minimise_with_quadratic(
     parts = np.maximum([targets, -targets], 0) + 1  # above, below
     rooms = np.array([high - low, high - low]) / 2  # to_high, to_low
     signs = np.array([[1.0], [-1.0]])
-    forces = np.minimum(high - low, np.median(high - low)).sum() + np.abs(pull).sum()
+    weight = np.minimum(high - low, np.median(high - low)).sum()  # without the steep kinks
+    forces = weight + np.abs(pull).sum()
 
-    for _ in range(_MOST_STEPS):
+    for n_steps in range(_MOST_STEPS):
         duals = low + rooms[1]
         imbalance, gap = rows.T @ duals + pull - quadratic @ x, np.vdot(parts, rooms)
-        if gap <= _PRECISION * forces and np.abs(imbalance).max() <= 1e-8 * forces:
+        # An imbalance costs only its square, so one that rounding will not let fall is accepted.
+        balance = 1e-8 if n_steps < _MOST_STEPS // 2 else 1e-6
+        if gap <= _PRECISION * weight and np.abs(imbalance).max() <= balance * forces:
             return x * unit, duals
         stiffness = 1 / (parts / rooms).sum(axis=0)
         system = quadratic + (rows.T * stiffness) @ rows
-        factor, failed = lapack.dpotrf(system + np.diag(1e-14 * system.diagonal()))
+        factor, failed = lapack.dpotrf(system + np.diag(1e-15 * system.diagonal()))
         if failed:
             return None
 
@@ -50,7 +53,10 @@ def minimise_with_quadratic(
             length = min(1, 0.995 / tightest) if tightest > 0 else 1
             if not is_corrector:
                 reached = np.vdot(parts + length * part_steps, rooms + length * room_steps)
-                aims = (reached / gap) ** 3 * gap / parts.size - part_steps * room_steps
+                # Closing the gap ahead of the imbalance would leave the system too stiff to mend it.
+                least = min(gap, max(_PRECISION * weight / 3, 1e-6 * np.abs(imbalance).max()))
+                central = max((reached / gap) ** 3 * gap, least)
+                aims = central / parts.size - length * part_steps * room_steps
         x, parts, rooms = (
             x + length * step,
             parts + length * part_steps,
