@@ -15,7 +15,8 @@ HERE = Path(__file__).parent
 
 # A child's peak memory starts at its parent's, so peers are started from this small process.
 _LAUNCHER = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[2:], check=True, stdout=2, timeout=int(sys.argv[1])); "
+    "import resource, subprocess, sys; "
+    "subprocess.run(sys.argv[2:], check=True, stdout=2, timeout=int(sys.argv[1])); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 

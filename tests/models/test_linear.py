@@ -258,6 +258,26 @@ def test_cross_validation_finds_the_few_columns_that_matter(l1_ratio):
     assert np.count_nonzero(model.coef_) < 60
 
 
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0])
+def test_a_vanishing_penalty_gives_the_plain_fit(l1_ratio):
+    assert_allclose(Linear(0.5, penalty=1e-8, l1_ratio=l1_ratio).fit(X, y).coef_, 43 / 18)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5, 0])
+def test_a_penalised_path_through_tied_zeros(l1_ratio):
+    X, y, _ = fanning(4, 300)
+    model = Linear([0.1, 0.5, 0.9], penalty=0.01, l1_ratio=l1_ratio).fit(X, np.maximum(y - 15, 0))
+    assert_allclose(model.coef_[0], 0, atol=1e-6)
+
+
+def test_own_folds_count_rows_of_weight_zero():
+    X, y, _ = fanning(1, 100)
+    rows = np.arange(100)
+    weighted = Linear(0.5, penalty="cv", cv=[(rows[:60], rows[60:])]).fit(X, y, rows >= 10)
+    deleted = Linear(0.5, penalty="cv", cv=[(rows[:50], rows[50:90])]).fit(X[10:], y[10:])
+    assert_allclose(weighted.coef_, deleted.coef_)
+
+
 def test_restrictions_combine():
     X, y, _ = fanning(1, 3000)
     model = Linear(

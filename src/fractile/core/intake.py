@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Flags, Floats
 from fractile.core.columns import Table, as_numbers
 from fractile.core.schema import Features, Schema, learn_schema
 
@@ -17,6 +17,7 @@ class TrainingData(NamedTuple):
     y: Floats
     weights: Floats | None  # positive, averaging one; None if all are equal
     weight_unit: float  # what a weight of one was called by the user
+    is_kept: Flags  # for each row given: False if its weight was 0
 
 
 def read_training_data(
@@ -30,16 +31,18 @@ def read_training_data(
         )
     weights = read_weights(sample_weight, table.n_rows)
     y = read_target(y, table.n_rows, weights)
-    unit = 1.0
+    unit, is_kept = 1.0, np.ones(len(y), bool)
     if weights is not None:
         unit, weights = weights.max(), weights / weights.max()
-        if not weights.all():
-            kept = np.flatnonzero(weights)
+        if not (is_kept := weights > 0).all():
+            kept = np.flatnonzero(is_kept)
             table, y, weights = table.take_rows(kept), y[kept], weights[kept]
         unit *= weights.mean()
         weights = None if (weights == 1).all() else weights / weights.mean()
     schema = learn_schema(table)
-    return TrainingData(schema, schema.encode(table, model_name, n_jobs), y, weights, float(unit))
+    return TrainingData(
+        schema, schema.encode(table, model_name, n_jobs), y, weights, float(unit), is_kept
+    )
 
 
 def read_target(y: Any, n_rows: int | None = None, weights: Floats | None = None) -> Floats:

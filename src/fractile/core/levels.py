@@ -40,7 +40,7 @@ def tail_levels(coverage: float) -> Floats:
 def warn_if_extreme(levels: Floats, n_rows: float) -> None:
     for level in levels[n_rows * np.minimum(levels, 1 - levels) < 1 - 1e-9][:1]:
         warnings.warn(
-            f"At level {level:g}, under one of the {n_rows:,.0f} rows is expected "
+            f"At level {level}, under one of the {n_rows:,.0f} rows is expected "
             f"{'below' if level < 0.5 else 'above'} the fit, so it traces the data's edge.",
             stacklevel=4,
         )

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fractile.core.arrays import Floats, Indices, require
+from fractile.core.arrays import Flags, Floats, Indices, require
 from fractile.core.distribution import Distribution
 from fractile.core.dummies import Dummies
 from fractile.core.estimator import LEVELS, N_JOBS, TableModel
@@ -44,7 +44,7 @@ class LinearQuantileRegressor(TableModel):
         Strength of the lasso or elastic net on standardised columns, against the mean loss.
     l1_ratio : float
         The lasso's share of the penalty; the rest is ridge.
-    cv : int or scikit-learn splitter
+    cv : int, scikit-learn splitter, or a list of (train, test) rows
         Folds for penalty="cv".
     composite : bool
         Give all levels the same slopes (Zou and Yuan 2008).
@@ -143,7 +143,7 @@ class LinearQuantileRegressor(TableModel):
         with serial_blas():
             rows = Data(X, data.y, data.weights, bool(self.fit_intercept), self.n_jobs)
             restrictions = Restrictions(self.composite, constraints=self._constraints(X.shape[1]))
-            penalties = self._penalties(rows, levels, restrictions)
+            penalties = self._penalties(rows, levels, restrictions, data.is_kept)
             coefficients, outcomes, kept = self._solve(rows, levels, penalties, restrictions)
 
         anchors = np.searchsorted(levels, [0.5]) if asked is None else np.arange(len(levels))
@@ -195,12 +195,22 @@ class LinearQuantileRegressor(TableModel):
             np.arange(data.X.shape[1]) if penalised else last.problem.design.kept,
         )
 
-    def _penalties(self, data: Data, levels: Floats, restrictions: Restrictions) -> Floats:
+    def _penalties(
+        self, data: Data, levels: Floats, restrictions: Restrictions, is_kept: Flags
+    ) -> Floats:
         if self.penalty != "cv":
             return np.full(len(levels), float(self.penalty))
         is_count = isinstance(self.cv, int)
         splitter = KFold(self.cv, shuffle=True, random_state=0) if is_count else check_cv(self.cv)
-        splits = list(splitter.split(data.X, data.y))
+        # Folds are numbered as the user's rows are, including those of weight 0.
+        position = np.cumsum(is_kept) - 1
+        folds = splitter.split(position[is_kept] if is_count else position)
+        splits = [
+            (train, test)
+            if is_count
+            else (position[train[is_kept[train]]], position[test[is_kept[test]]])
+            for train, test in folds
+        ]
 
         def choose(levels: Floats) -> float:
             return cross_validate(data, levels, self.l1_ratio, restrictions, splits)

@@ -52,7 +52,11 @@ def solve_band(
     if problem.ridge is not None:
         quadratic = (whitening.T * problem.ridge) @ whitening
         pull -= (problem.ridge * start) @ whitening
-        if (found := minimise_with_quadratic(local, quadratic, pull, sizes.mean() / 4)) is None:
+        if (
+            found := minimise_with_quadratic(
+                local, quadratic, pull, max(sizes.mean() / 4, 1e-3 * problem.typical_target)
+            )
+        ) is None:
             return None
         step, duals = found
         is_fenced = np.abs(step).max() > 0.99 * radius

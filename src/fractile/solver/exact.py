@@ -62,14 +62,17 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
     whole = _Fold(np.arange(n_terms), np.zeros(n_terms, np.int8), np.zeros(width), math.inf)
     if solution := _finish(problem, whole, coefficients, unit):
         return solution
+    if start is not None:
+        return solve(problem)  # from a start of its own, with other rounding errors
     raise SolverError(
-        "The fit could not be proved optimal, because the design is too close to singular for "
-        "double precision. Drop nearly collinear columns, or centre a column before taking powers."
+        "The fit could not be proved optimal in double precision. Drop nearly collinear columns, "
+        "centre a column before taking powers, or strengthen a very weak penalty."
     )
 
 
 def _finish(problem: Problem, fold: _Fold, start: Floats, unit: float) -> Solution | None:
     basis = NO_BASIS
+    floor = unit if problem.ridge is None else max(unit, 1e-2 * problem.typical_target)
     for attempt in range(_MOST_ROUNDS):
         kinks, n_band = problem.gather(fold.terms).join(problem.extras), len(fold.terms)
         fit = solve_band(problem, kinks, fold.pull, start, basis, unit, fold.radius)
@@ -78,7 +81,7 @@ def _finish(problem: Problem, fold: _Fold, start: Floats, unit: float) -> Soluti
         start = fit.coefficients
         residuals = kinks.residuals(start)
         slack = (kinks.duals(residuals) - fit.duals) * residuals
-        allowed = (kinks.high - kinks.low) * ROUNDING * magnitudes(kinks, start, unit)
+        allowed = (kinks.high - kinks.low) * ROUNDING * magnitudes(kinks, start, floor)
         loss, gap = float((slack + fit.duals * residuals)[:n_band].sum()), float(slack.sum())
 
         crossed = np.empty(0, np.int64)

@@ -53,7 +53,7 @@ def minimise_with_quadratic(
             length = min(1, 0.995 / tightest) if tightest > 0 else 1
             if not is_corrector:
                 reached = np.vdot(parts + length * part_steps, rooms + length * room_steps)
-                # Closing the gap ahead of the imbalance would leave the system too stiff to mend it.
+                # A gap closed ahead of the imbalance leaves the system too stiff to mend it.
                 least = min(gap, max(_PRECISION * weight / 3, 1e-6 * np.abs(imbalance).max()))
                 central = max((reached / gap) ** 3 * gap, least)
                 aims = central / parts.size - length * part_steps * room_steps

@@ -84,6 +84,13 @@ class Problem:
         terms = spread_sample(self.n_terms, max(400, 3 * int(self.n_terms**0.5)))
         return terms, self.gather(terms)
 
+    @functools.cached_property
+    def typical_target(self) -> float:
+        """The median size of the targets that are not zero."""
+        sizes = np.sort(np.abs(self.y[spread_sample(len(self.y), 200)]))
+        middle = sizes[len(sizes) - 1 - np.count_nonzero(sizes) // 2]
+        return float(middle or np.abs(self.y).max() or 1)
+
     def at_level(self, level: float) -> "Problem":
         return replace(self, levels=np.array([level]))
 

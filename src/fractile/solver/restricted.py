@@ -63,7 +63,8 @@ def fit_restricted(
         # A lasso kink whose dual is not at a bound is one that the fit passes through.
         positions = len(solution.band) + np.arange(len(lasso_slots))
         is_inside = np.abs(solution.band_duals[positions]) < (1 - 1e-7) * lasso.high
-        guess[lasso_slots[is_inside | np.isin(positions, solution.basis)]] = 0
+        is_tiny = np.abs(guess[lasso_slots]) < 1e-7 * problem.typical_target
+        guess[lasso_slots[(is_inside & is_tiny) | np.isin(positions, solution.basis)]] = 0
     return Fit(problem.original(guess), problem, solution)
 
 
@@ -124,7 +125,8 @@ def _crossing_rows(data: Data, problem: Problem, coefficients: Floats) -> Floats
         crossed = np.flatnonzero(gaps < 0)
         _, distinct = np.unique(gaps[crossed], return_index=True)
         worst = crossed[distinct[: design.rank + 5]]
-        rounding = 10 * ROUNDING * (np.abs(dense_rows(data.X, worst)) @ size[1:] + size[0])
+        sizes = np.abs(dense_rows(data.X, worst)) @ size[1:] + size[0] + problem.typical_target
+        rounding = 10 * ROUNDING * sizes
         standard = design.standard_rows(worst[gaps[worst] < -rounding])
         above, below = (_placed(problem, standard, problem.slots[lower + k]) for k in (1, 0))
         found.append(above - below)
@@ -138,7 +140,6 @@ def _solve_within(problem: Problem, limits: Constraints, start: Floats | None) -
     lengths = np.linalg.norm(limits.rows if is_sparse else limits.rows @ problem.whitening, axis=1)
     lengths[lengths == 0] = 1
     weight = problem.n_terms * (1 if problem.weights is None else problem.weights.mean())
-    y_size = 1e-3 * np.abs(problem.y).mean()
     for steepness in _STEEPNESS:
         high = np.full(len(lengths), steepness * weight)
         kinks = Kinks(limits.rows / lengths[:, None], limits.bounds / lengths, 0 * high, high)
@@ -147,9 +148,9 @@ def _solve_within(problem: Problem, limits: Constraints, start: Floats | None) -
         start = solution.coefficients
         # Only a broken constraint pulls with all its strength, unless its opposite holds it.
         is_strained = solution.band_duals[-len(high) :] > 0.99 * high
-        if not (kinks.residuals(start) > 1e-8 * magnitudes(kinks, start, y_size))[
-            is_strained
-        ].any():
+        if not (
+            kinks.residuals(start) > 1e-8 * magnitudes(kinks, start, 1e-3 * problem.typical_target)
+        )[is_strained].any():
             return solution
     raise ValueError("The constraints contradict each other, so no fit satisfies them all.")
 

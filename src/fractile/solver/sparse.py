@@ -56,6 +56,7 @@ def solve_sparse(problem: Problem) -> Solution:
         raise SolverError(f"HiGHS could not solve this sparse design: {found.message}")
     coefficients = -found.eqlin.marginals * unit + 0.0
     residuals = targets - rows @ coefficients
+    residuals[n_terms:] *= np.abs(residuals[n_terms:]) > 1e-9 * unit  # steep kinks magnify rounding
     costs = np.where(residuals > 0, bounds[:, 1], bounds[:, 0]) * residuals
     gap = float((costs - found.x * residuals).sum())
     if gap > 1e-9 * costs.sum() + 1e-11 * unit * weights.sum():

@@ -27,15 +27,12 @@ def first_guess(problem: Problem) -> Floats:
 
 def typical_residual(problem: Problem, coefficients: Floats, jitter: float = 0) -> float:
     """The median size of the residuals that are not ties; 0 if the jitter hides them all."""
-    probe = problem.probe[1]
-    residuals = probe.residuals(coefficients)
-    sizes = np.sort(np.abs(residuals))
-    sizes = sizes[sizes > 2 * jitter]
-    if jitter and len(sizes) == 0:
-        return 0.0
-    # A perfect fit leaves only rounding error, which is too small to work in.
-    least = 1e-8 * np.sort(np.abs(probe.targets - residuals))[len(residuals) // 2]
-    return float(max(sizes[len(sizes) // 2] if len(sizes) else 0, least)) or 1.0
+    sizes = np.sort(np.abs(problem.probe[1].residuals(coefficients)))
+    least = 1e-8 * problem.typical_target  # below this is the rounding error of a perfect fit
+    sizes = sizes[sizes > max(2 * jitter, least)]
+    if len(sizes):
+        return float(sizes[len(sizes) // 2])
+    return 0.0 if jitter else least
 
 
 def _least_squares_without_outliers(rows: Floats, y: Floats) -> Floats:
