@@ -110,6 +110,9 @@ def test_wald_and_equal_slopes():
         fit.equal_slopes_test("x").statistic
     )
     assert fit.equal_slopes_test().p_value < 0.001
+    assert fit.wald_test("x", 1).statistic == fit.wald_test("x = 1").statistic
+    with pytest.raises(ValueError, match="contradict"):
+        fit.wald_test("x = 0.9, x = 1.1")
     with pytest.raises(ValueError, match="restrictions on 'Intercept', 'x'"):
         fit.wald_test("z = 0")
 
@@ -162,7 +165,35 @@ def test_an_extreme_level_is_warned_of():
         assert fr.quantreg("y ~ x", B, 0.02).tidy().std_error.notna().all()
 
 
-def test_a_category_of_one_row_costs_only_its_own_error():
+@pytest.mark.parametrize("se", ["nid", "ker", "boot"])
+def test_a_category_of_one_row_costs_only_its_own_error(se):
     with pytest.warns(UserWarning, match="very rare category"):
-        fit = fr.quantreg("y ~ x + alone", fanning(0).assign(alone=np.arange(500) == 7))
+        fit = fr.quantreg(
+            "y ~ x + alone", fanning(0).assign(alone=np.arange(500) == 7), se=se, n_boot=20
+        )
     assert fit.tidy().std_error.isna().tolist() == [False, False, True]
+
+
+def test_tests_and_bands_do_not_need_centred_columns():
+    data = fanning(0).assign(year=lambda rows: 2000 + 10 * rows.x)
+    centred, raw = (
+        fr.quantreg(f"y ~ {v} + I({v}**2) + I({v}**3)", data, [0.25, 0.75]) for v in ("x", "year")
+    )
+    assert raw.equal_slopes_test().statistic == pytest.approx(
+        centred.equal_slopes_test().statistic, 1e-4
+    )
+    assert_allclose(raw.predict(data).std_error, centred.predict(data).std_error, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:At level")
+def test_stability_tests_hold_their_level_with_ties():
+    rejected = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(
+            {"y": rng.poisson(1, 400), "x": rng.random(400), "day": rng.integers(9, size=400)}
+        )
+        fit = fr.quantreg("y ~ x", data.sort_values("y"), 0.2)
+        tests = fit.fluctuation_test("day"), fit.subset_test(data.sort_values("y").day < 4)
+        rejected.append([test.p_value < 0.05 for test in tests])
+    assert (np.mean(rejected, axis=0) < 0.11).all()

@@ -166,3 +166,44 @@ def test_names_stay_text_in_the_notebook():
 def test_bad_arguments_are_named(formula, options, message):
     with pytest.raises(ValueError, match=message):
         fr.quantreg(formula, B, **options)
+
+
+def test_narrow_integers_dates_and_objects_are_numbers():
+    expected = fr.quantreg("y ~ x + I(x**2)", B).certificate.loss
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(B.x, "D")
+    for x in (B.x.astype("int8"), B.x.astype(object), days):
+        fit = fr.quantreg("y ~ x + I(x**2)", B.assign(x=x))
+        assert fit.certificate.loss == pytest.approx(expected)
+
+
+def test_a_factors_labels(tmp_path):
+    data = B.assign(band=pd.cut(B.x, [-9, 0, 20, 50]), k=B.x % 2)
+    fr.save(fr.quantreg("y ~ band + C(k)", data, se="ker"), tmp_path / "fit")
+    fit = fr.load(tmp_path / "fit")
+    assert fit.formula.terms == ("Intercept", "band[T.(20, 50]]", "C(k)[T.1]")
+    assert fit.predict(data).estimate.nunique() == 4
+    with pytest.raises(ValueError, match="outside of the nominated levels"):
+        fit.predict({"band": 50, "k": 1})
+
+
+def test_rows_that_cannot_be_predicted_get_nan():
+    data = B.assign(g=np.where(B.x > 30, "a", "b"))
+    with pytest.warns(UserWarning, match="Not estimable"):
+        fit = fr.quantreg("y ~ g * I(x > 15)", data, se="ker")
+    new = {"g": ["a", "a", "b"], "x": [35, 5, None]}
+    assert fit.predict(new).estimate.isna().tolist() == [False, True, True]
+    assert fit.predict({"g": "a", "x": None}).estimate.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("I(x^2)", r"with \*\*"),
+        ("lag(x)", "other rows"),
+        ("factor(x)", r"C\(\)"),
+        ("scale", "no column"),
+    ],
+)
+def test_terms_that_would_mislead_are_refused(term, message):
+    with pytest.raises(ValueError, match=message):
+        fr.quantreg(f"y ~ {term}", B)

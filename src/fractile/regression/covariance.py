@@ -1,6 +1,7 @@
 """The joint covariance of the coefficients at all levels, by sandwich or by bootstrap.
 
-Both return a square matrix ordered by level and then by term, with NaN where it is undefined.
+Both work in whitened coordinates, where a year and its square do not cancel each other's digits,
+and return a square matrix ordered by level.
 """
 
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Flags, Floats
 from fractile.core.progress import show_progress
 from fractile.regression.sample import Sample
 from fractile.solver.exact import solve
@@ -23,16 +24,18 @@ _TRACE = 1e-7
 
 def sandwich(
     sample: Sample, levels: Floats, densities: list[Floats], residuals: list[Floats]
-) -> Floats:
-    """H^-1 J H^-1, where H weighs rows by their density and J is the covariance of their scores."""
+) -> tuple[Floats, Flags]:
+    """H^-1 J H^-1, where H weighs rows by their density and J is the covariance of their scores.
+
+    Also returns, for each level and term, whether it leans on a direction with no density.
+    """
     weights = sample.counts * sample.sizes
-    breads = [_bread(sample, sample.gram(weights * density)) for density in densities]
+    breads, gaps = zip(*(_invert(sample.gram(weights * f)) for f in densities), strict=True)
+    is_unknown = np.array([sample.terms_moved_by(directions) for directions in gaps])
     if sample.clusters is None:
         overlap = np.minimum.outer(levels, levels) - np.outer(levels, levels)
         stacked, meat = np.vstack(breads), sample.gram(weights * sample.sizes)
-        return np.asarray(
-            stacked @ meat @ stacked.T * np.kron(overlap, np.ones((len(breads[0]),) * 2))
-        )
+        return stacked @ meat @ stacked.T * np.kron(overlap, np.ones_like(meat)), is_unknown
 
     # Parente and Santos Silva (2016): clusters, not rows, are the independent units.
     n_clusters, influences = sample.clusters.max() + 1, []
@@ -44,7 +47,7 @@ def sandwich(
             totals[own] += members @ sample.whitened(rows)
         influences.append(totals @ bread.T)
     influence = np.hstack(influences)
-    return np.asarray(influence.T @ influence * n_clusters / (n_clusters - 1))
+    return np.asarray(influence.T @ influence * n_clusters / (n_clusters - 1)), is_unknown
 
 
 def bootstrap(
@@ -78,16 +81,12 @@ def bootstrap(
     replicates = show_progress(
         for_variants(sample.problem, replicate, generators), n_draws, "Bootstrap"
     )
-    design = sample.problem.design
-    estimates = design.original(np.array(list(replicates)))[..., 1 - design.intercept :]
-    return np.atleast_2d(np.cov(estimates.reshape(n_draws, -1), rowvar=False))
+    shifts = (np.array(list(replicates)) - fits) @ np.linalg.inv(sample.problem.whitening).T
+    return np.atleast_2d(np.cov(shifts.reshape(n_draws, -1), rowvar=False))
 
 
-def _bread(sample: Sample, curvature: Floats) -> Floats:
-    """(n_terms, rank): the inverse, with NaN for terms that lean on a direction with no density."""
+def _invert(curvature: Floats) -> tuple[Floats, Floats]:
+    """The pseudo-inverse, and as columns the directions that it leaves out."""
     values, vectors = np.linalg.eigh(curvature)
     is_known = values > 1e-11 * values[-1]
-    loadings = sample.to_terms @ vectors
-    bread = loadings[:, is_known] / values[is_known] @ vectors[:, is_known].T
-    bread[np.abs(loadings[:, ~is_known]).sum(axis=1) > 1e-7 * np.abs(loadings).sum(axis=1)] = np.nan
-    return np.asarray(bread)
+    return vectors[:, is_known] / values[is_known] @ vectors[:, is_known].T, vectors[:, ~is_known]

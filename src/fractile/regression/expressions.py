@@ -12,14 +12,17 @@ _CONTRASTS = "SAS diff helmert poly sum treatment"
 _SAFE_ATTRIBUTES = {f"np.{name}" for name in _NUMPY.split()}
 _SAFE_ATTRIBUTES |= {f"contr.{name}" for name in _CONTRASTS.split()}
 _SAFE_FUNCTIONS = (set(TRANSFORMS) - {"np", "contr", "hashed"}) | {"abs"}
+_FROM_R = {"factor": "C()", "ns": "cr()", "offset": "I(y - z) on the left", "sqrt": "np.sqrt()"}
 _SAFE_SYNTAX = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
 _SAFE_PARTS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.Name, ast.Call)
 
 
-def names_in(formula: formulaic.SimpleFormula) -> list[str]:
-    """Every name that could be a column."""
+def names_in(formula: formulaic.SimpleFormula, skipping: str = "$^") -> list[str]:
+    """Every name that could be a column, outside the factors that match `skipping`."""
     names = []
     for expression, tree in _factors(formula):
+        if re.search(skipping, expression):
+            continue
         if tree is None:
             names.append(expression)
             continue
@@ -30,6 +33,22 @@ def names_in(formula: formulaic.SimpleFormula) -> list[str]:
             elif isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and node.args:
                 names.append(str(getattr(node.args[0], "value", "")))
     return list(dict.fromkeys(names))
+
+
+def check_traps(formula: formulaic.SimpleFormula) -> None:
+    """Refuse what would run, but not as its author meant."""
+    for expression, tree in _factors(formula):
+        for node in ast.walk(tree) if tree else ():
+            if isinstance(node, ast.BitXor):
+                raise ValueError(f"In {expression!r}, write a power with ** in place of ^.")
+            name = ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+            if name in ("lag", "shift", "cumsum", "rolling", "mean", "std", "median"):
+                raise ValueError(
+                    f"{expression!r} depends on other rows, which dropped rows and new data would "
+                    "change. Compute it as a column first, or use center() or scale()."
+                )
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in _FROM_R:
+                raise ValueError(f"In {expression!r}, write {_FROM_R[name]} in place of {name}().")
 
 
 def first_unsafe(formula: formulaic.SimpleFormula, columns: tuple[str, ...]) -> str | None:

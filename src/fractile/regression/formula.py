@@ -4,7 +4,6 @@ import ast
 import builtins
 import contextlib
 import functools
-import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,12 +18,13 @@ from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 
 from fractile.core.arrays import Floats, Indices, require
-from fractile.core.columns import Table
-from fractile.core.schema import locate_columns
-from fractile.regression.expressions import first_unsafe, names_in
+from fractile.core.columns import Kind, Table, as_labels, kind_of
+from fractile.core.schema import Feature, locate_columns
+from fractile.regression.expressions import check_traps, first_unsafe, names_in
 
 _MOST_DENSE_LEVELS = 50
-_SEES_GAPS = re.compile(r"\b(lag|shift|diff|fillna|isna|notna|isnull|isnan|nan_to_num)\(")
+_ABOUT_GAPS = r"\b(fillna|isna|notna|isnull|isnan|nan_to_num)\("
+_FACTOR = r"^C\("
 
 
 class Encoded(NamedTuple):
@@ -39,6 +39,7 @@ class Formula:
     text: str  # the whole formula, as written
     right: str  # its right-hand side, with any `.` spelt out
     columns: tuple[str, ...]  # of the table, that the right-hand side reads
+    kinds: tuple[Kind, ...]  # of those columns
     terms: tuple[str, ...]  # the columns of the design, starting with any "Intercept"
     has_intercept: bool
     is_sparse: bool
@@ -47,13 +48,16 @@ class Formula:
 
     def encode(self, data: Any) -> tuple[Encoded, int]:
         """Also returns the number of rows in the table."""
-        table = as_frame(data, self.columns)
+        whole = as_frame(data, self.columns)
+        table, rows = _prepare(whole, dict(zip(self.columns, self.kinds, strict=True)), self._sides)
+        if len(rows) == 0:
+            return Encoded(np.empty((0, len(self.terms) - self.has_intercept)), rows), len(whole)
         dropped: set[int] = set()
         with _plain_errors(self.text):
             matrix = self._spec.get_model_matrix(table, self.context, drop_rows=dropped)
         if tuple(matrix.model_spec.column_names) != self.terms:
             raise ValueError(f"This table does not give the training terms of {self.text!r}.")
-        return _encoded(matrix, self.has_intercept, np.arange(len(table)), dropped), len(table)
+        return _encoded(matrix, self.has_intercept, rows, dropped), len(whole)
 
     def unsafe_term(self) -> str | None:
         return first_unsafe(_parse(self.right), self.columns)
@@ -61,6 +65,10 @@ class Formula:
     def validate(self) -> None:
         with _plain_errors(self.text):
             require(self.unsafe_term() is None and self._spec is not None, "formula")
+
+    @property
+    def _sides(self) -> list[formulaic.SimpleFormula]:
+        return [self._spec.formula]
 
     @functools.cached_property
     def _spec(self) -> formulaic.ModelSpec:
@@ -93,19 +101,23 @@ def apply_formula(
         # An array that happens to share a name must not stand in for a missing column.
         if name in scope and name not in table and not hasattr(scope[name], "__len__")
     }
-    known = {*context, *TRANSFORMS, *dir(builtins)}
+    for side in left, right:
+        check_traps(side)
+    known = {*context, *TRANSFORMS, *dir(builtins)} - {
+        *names_in(left, r"\("),
+        *names_in(right, r"\("),
+    }
+    for dotted in table.columns:
+        if "." in dotted and dotted.split(".")[0] in set(names) - known - set(table):
+            raise ValueError(f"Inside a function, put the name {dotted} in backticks: `{dotted}`.")
     locate_columns([name for name in names if name not in known], list(table.columns))
     columns = tuple(name for name in names_in(right) if name in table)
+    used = [name for name in dict.fromkeys(names) if name in table]
+    kinds = {name: kind_of(column, name) for name, column in _columns(table, used).items()}
+    table, rows = _prepare(table, kinds, [left, right])
     is_sparse = any(
-        table[name].dtype.kind not in "fiub" and table[name].nunique() > _MOST_DENSE_LEVELS
-        for name in columns
+        kinds[name] == "category" and table[name].nunique() > _MOST_DENSE_LEVELS for name in columns
     )
-
-    # Gaps go first, or they would spoil centres and knots; but some functions are about the gaps.
-    rows = np.arange(len(table))
-    table = table[[name for name in dict.fromkeys(names) if name in table]]
-    if not _SEES_GAPS.search(text) and (has_gap := table.isna().to_numpy().any(axis=1)).any():
-        rows, table = rows[~has_gap], table[~has_gap].reset_index(drop=True)
     if len(rows) == 0:
         raise ValueError(f"No row has a value for every variable of {text!r}.")
 
@@ -138,7 +150,14 @@ def apply_formula(
     )
     state = repr(_plain((spec.transform_state, categories)))
     formula = Formula(
-        text, spelt_out, columns, tuple(spec.column_names), has_intercept, is_sparse, state
+        text,
+        spelt_out,
+        columns,
+        tuple(map(kinds.__getitem__, columns)),
+        tuple(spec.column_names),
+        has_intercept,
+        is_sparse,
+        state,
     )
     formula.context.update(context)
     formula.__dict__["_spec"] = spec
@@ -160,14 +179,53 @@ def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
 
 def as_frame(data: Any, columns: tuple[str, ...] | None = None) -> pd.DataFrame:
     """Any table with named columns, or a dictionary of them, as a frame indexed by position."""
-    frame = pd.DataFrame(data) if isinstance(data, Mapping) else data
-    table = Table(frame)
+    if isinstance(data, Mapping):
+        are_scalars = not any(np.ndim(value) for value in data.values())
+        data = pd.DataFrame([data] if are_scalars else data)
+    values = _columns(data, None if columns is None else list(columns))
+    return pd.DataFrame(values, index=range(Table(data).n_rows), copy=False)
+
+
+def _prepare(
+    table: pd.DataFrame, kinds: Mapping[str, Kind], sides: list[formulaic.SimpleFormula]
+) -> tuple[pd.DataFrame, Indices]:
+    """The columns in forms that formulaic cannot misread, and the rows without gaps."""
+    in_arithmetic = {name for side in sides for name in names_in(side, _FACTOR)}
+    needs_values = {name for side in sides for name in names_in(side, _ABOUT_GAPS)}
+    columns, has_gap = {}, np.zeros(len(table), bool)
+    for name, column in _columns(table, list(kinds)).items():
+        if kinds[name] == "category":
+            columns[name] = _as_factor(column)
+        else:
+            values = Feature(name, kinds[name]).encode(column)  # floats, which cannot overflow
+            columns[name] = values if kinds[name] == "number" else values / 86_400
+        has_gap |= pd.isna(columns[name]) & (name in needs_values)
+    # Gaps go first, or they would spoil centres and knots, and leave levels without rows.
+    rows = np.flatnonzero(~has_gap)
+    for name, values in columns.items():
+        values = values[rows] if has_gap.any() else values
+        if kinds[name] == "category":
+            values = values.remove_unused_categories()
+        elif name not in in_arithmetic and (values % 1 == 0).all():
+            values = values.astype(np.int64)  # so that a level is called 3, not 3.0
+        columns[name] = values
+    return pd.DataFrame(columns, index=range(len(rows)), copy=False), rows
+
+
+def _as_factor(column: Any) -> pd.Categorical:
+    """With labels that a model file can hold."""
+    factor = pd.Categorical(column)
+    if factor.categories.dtype.kind in "iub" or factor.categories.inferred_type == "string":
+        return factor
+    return factor.rename_categories(as_labels(factor.categories)[1])
+
+
+def _columns(data: Any, names: list[str] | None) -> dict[str, Any]:
+    table = Table(data)
     if table.names is None:
         raise TypeError("A formula needs named columns: pass a data frame or a dictionary.")
-    names = table.names if columns is None else list(columns)
-    positions = locate_columns(names, table.names)
-    values = {name: table.column(position) for name, position in zip(names, positions, strict=True)}
-    return pd.DataFrame(values, index=range(table.n_rows), copy=False)
+    names = table.names if names is None else names
+    return dict(zip(names, map(table.column, locate_columns(names, table.names)), strict=True))
 
 
 def _encoded(matrix: Any, has_intercept: bool, rows: Indices, dropped: set[int]) -> Encoded:

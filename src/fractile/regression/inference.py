@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Flags, Floats
 from fractile.regression.covariance import bootstrap, sandwich
 from fractile.regression.densities import DENSITIES, bandwidth
 from fractile.regression.ranks import rank_intervals
@@ -14,7 +14,8 @@ METHODS = (*DENSITIES, "boot", "weighted-boot", "rank")
 
 
 class Inference(NamedTuple):
-    covariance: Floats
+    covariance: Floats  # in whitened coordinates
+    has_error: Flags  # (n_levels, n_terms)
     rank_intervals: Floats | None
     faults: list[str]  # why some errors are missing
 
@@ -35,6 +36,7 @@ def infer(
 
     if is_bootstrap:
         covariance = bootstrap(sample, levels, fits, se != "boot", n_boot, random_state)
+        is_unknown = np.zeros((len(levels), len(sample.to_terms)), bool)
     else:
         estimate = DENSITIES["nid" if se == "rank" else se]
         densities = [
@@ -43,26 +45,36 @@ def infer(
                 levels, fits, residuals, obstacles, strict=True
             )
         ]
-        covariance = sandwich(sample, levels, densities, residuals)
+        covariance, is_unknown = sandwich(sample, levels, densities, residuals)
 
-    is_void = np.repeat([bool(obstacle) for obstacle in obstacles], len(sample.to_terms))
-    variances = covariance.diagonal()
-    is_estimable = np.tile(sample.to_terms.any(axis=1), len(levels))
-    if (is_unknown := ~(variances > 0) & is_estimable & ~is_void).any():
+    if se not in ("nid", "iid", "rank"):  # "nid" finds no density there, and "iid" borrows one
+        is_unknown |= _rests_on_one_row(sample, residuals[0])
+    parts = covariance.reshape(len(levels), sample.rank, len(levels), sample.rank)
+    spreads = np.einsum("ti,kikj,tj->kt", sample.to_terms, parts, sample.to_terms, optimize=True)
+    rounding = 1e-12 * sample.problem.typical_target * np.linalg.norm(sample.to_terms, axis=1)
+    is_unknown |= np.sqrt(spreads.clip(0)) <= rounding
+    could_have = np.outer([not obstacle for obstacle in obstacles], sample.to_terms.any(axis=1))
+    has_error = could_have & ~is_unknown
+    if (could_have & is_unknown).any():
         faults.append(
-            "Every bootstrap replicate gave the same value for some terms, because of ties, so "
-            "they have no standard error."
-            if is_bootstrap
-            else "Too few rows lie near the fit to estimate a density for some terms, such as a "
-            "very rare category, so they have no standard error. Try se='ker' or se='boot'."
+            "Some terms have no standard error, because too few rows vary near the fit, as with a "
+            "very rare category or heavy ties. Merge rare categories, or try another se."
         )
-    covariance[is_void | is_unknown] = covariance[:, is_void | is_unknown] = np.nan
 
     intervals = None
     if se == "rank":
         pairs = zip(levels, fits, strict=True)
         intervals = np.array([rank_intervals(sample, *pair, confidence) for pair in pairs])
-    return Inference(covariance, intervals, faults)
+    return Inference(covariance, has_error, intervals, faults)
+
+
+def _rests_on_one_row(sample: Sample, residuals: Floats) -> Flags:
+    """Every fit passes through a row that alone speaks for a term, so nothing shows its noise."""
+    tied = np.flatnonzero(residuals == 0)
+    rows = sample.whitened(tied[: 20 * sample.rank + 1000])
+    directions = np.linalg.solve(sample.gram(sample.counts), rows.T)
+    directions = directions[:, np.einsum("ij,ji->i", rows, directions) > 1 - 1e-9]
+    return sample.terms_moved_by(directions / np.linalg.norm(directions, axis=0))
 
 
 def _obstacle(sample: Sample, level: float, residuals: Floats, is_bootstrap: bool) -> str | None:

@@ -60,6 +60,11 @@ def quantreg(
     """
     levels, confidence = np.unique(check_levels(quantiles)), check_level(confidence, "confidence")
     _check_options(se, weight_type, n_boot, n_jobs, is_clustered=cluster is not None)
+    extras: dict[str, Any] = {"weights": weights, "cluster": cluster}
+    for name, values in extras.items():
+        is_labelled = isinstance(values, pd.Series) and isinstance(data, pd.DataFrame)
+        if is_labelled and len(values) == len(data) and not values.index.equals(data.index):
+            raise ValueError(f"{name} has another index than the table. Add it as a column.")
     with serial_blas():
         learned, sample, n_dropped, weight_unit = _read_sample(
             formula, as_frame(data), capture_context(1) or {}, weights, weight_type, cluster, n_jobs
@@ -69,7 +74,7 @@ def quantreg(
         fits = [outcome.coefficients for outcome in outcomes]
         inference = infer(sample, levels, fits, se, confidence, n_boot, random_state)
 
-    is_estimable = np.asarray(sample.to_terms.any(axis=1))
+    is_estimable = sample.to_terms.any(axis=1)
     faults = inference.faults
     if redundant := np.array(learned.terms)[~is_estimable].tolist():
         faults.append(
@@ -89,8 +94,10 @@ def quantreg(
         estimates=np.vstack([sample.problem.original(fit) for fit in fits])[
             :, 1 - learned.has_intercept :
         ],
-        is_estimable=is_estimable,
-        joint_covariance=inference.covariance,
+        aliases=sample.aliases(),
+        to_terms=sample.to_terms,
+        whitened_covariance=inference.covariance,
+        has_error=inference.has_error,
         rank_intervals=inference.rank_intervals,
         se=se,
         confidence=confidence,

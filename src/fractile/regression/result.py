@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
-from fractile.core.arrays import Flags, Floats, require
+from fractile.core.arrays import Flags, Floats, Indices, require
 from fractile.core.distribution import Distribution, IntervalKind
 from fractile.core.grid import GRID, GridDistribution, Planes
 from fractile.core.levels import check_level
@@ -35,8 +36,10 @@ class QuantileFit:
     formula: Formula
     quantiles: Floats  # increasing
     estimates: Floats  # (n_levels, n_terms), with 0 for a term that is not estimable
-    is_estimable: Flags
-    joint_covariance: Floats
+    aliases: Floats  # (n_redundant, n_terms): combinations that are zero in every training row
+    to_terms: Floats  # (n_terms, rank): from whitened coefficients to those of the terms
+    whitened_covariance: Floats  # (n_levels * rank,) twice
+    has_error: Flags  # (n_levels, n_terms)
     rank_intervals: Floats | None  # (n_levels, n_terms, 2)
     se: str
     confidence: float
@@ -55,14 +58,15 @@ class QuantileFit:
     @property
     def coefficients(self) -> pd.DataFrame:
         """A row for each term and a column for each level."""
-        values = np.where(self.is_estimable, self.estimates, np.nan).T
+        values = np.where(self._is_estimable, self.estimates, np.nan).T
         return pd.DataFrame(values, pd.Index(self.formula.terms, name="term"), self._levels)
 
     @property
     def covariance(self) -> pd.DataFrame:
         """Across terms and levels, indexed both ways by (quantile, term)."""
-        known = np.tile(self.is_estimable, len(self.quantiles))
-        values = np.where(np.outer(known, known), self.joint_covariance, np.nan)
+        lift = np.kron(np.eye(len(self.quantiles)), self.to_terms)
+        known = np.outer(self.has_error, self.has_error)
+        values = np.where(known, lift @ self.whitened_covariance @ lift.T, np.nan)
         return pd.DataFrame(values, self._index, self._index)
 
     def tidy(self) -> pd.DataFrame:
@@ -94,17 +98,15 @@ class QuantileFit:
         """The fitted quantiles, each with a pointwise confidence band.
 
         The band is the uncertainty of the quantile itself. For a range that holds new outcomes,
-        use `predict_interval`. Rows with a gap get NaN. Quantiles are sorted so as never to cross.
+        use `predict_interval`. Quantiles are sorted so as never to cross. A row with a gap, or
+        with a combination of terms that the training rows cannot speak for, gets NaN.
         """
-        (X, rows), n_rows = self.formula.encode(data)
-        n_levels, n_terms = self.estimates.shape
-        ones = np.ones((len(rows), int(self.formula.has_intercept)))
-        design = np.hstack([ones, X.toarray() if self.formula.is_sparse else X])
-        blocks = self.joint_covariance.reshape(n_levels, n_terms, n_levels, n_terms)
+        design, rows, n_rows = self._encode(data)
+        n_levels, whitened = len(self.quantiles), design @ self.to_terms
         variances = np.empty((len(rows), n_levels))
         for k in range(n_levels):
-            variances[:, k] = np.einsum("ij,ij->i", design @ np.nan_to_num(blocks[k, :, k]), design)
-            variances[design[:, np.isnan(blocks[k, :, k].diagonal())].any(axis=1), k] = np.nan
+            variances[:, k] = np.einsum("ij,ij->i", whitened @ self._blocks[k, :, k], whitened)
+            variances[abs(design) @ (self._is_estimable & ~self.has_error[k]) > 0, k] = np.nan
 
         fitted = design @ self.estimates.T
         order = np.argsort(fitted, axis=1)
@@ -131,14 +133,14 @@ class QuantileFit:
 
     def predict_distribution(self, data: Any) -> Distribution:
         """Each row's distribution, from fits at 103 levels besides this fit's own."""
-        (X, rows), n_rows = self.formula.encode(data)
+        design, rows, n_rows = self._encode(data)
         if len(rows) < n_rows:
             first = np.setdiff1d(np.arange(n_rows), rows)[0]
             raise ValueError(
-                f"{n_rows - len(rows):,} rows have a gap in {list_some(self.formula.columns)}, "
-                f"first row {first}. Fill or drop them."
+                f"{n_rows - len(rows):,} rows, first row {first}, have a gap or a combination of "
+                f"{list_some(self.formula.columns)} that training did not have. Fill or drop them."
             )
-        return GridDistribution(self._fit_process(), X)
+        return GridDistribution(self._fit_process(), design[:, int(self.formula.has_intercept) :])
 
     def wald_test(
         self, restrictions: str | ArrayLike, values: ArrayLike = 0, quantile: float | None = None
@@ -150,7 +152,8 @@ class QuantileFit:
         """
         n_levels, n_terms = self.estimates.shape
         if isinstance(restrictions, str):
-            rows, values = self._parse_restrictions(restrictions)
+            rows, constants = self._parse_restrictions(restrictions)
+            values = np.add(constants, values)
         else:
             rows = np.array(restrictions, np.float64, ndmin=2)
         if rows.shape[1] not in (n_terms, self.estimates.size):
@@ -171,8 +174,8 @@ class QuantileFit:
         """Test that these terms, by default all but the intercept, are the same at every level."""
         if len(self.quantiles) < 2:
             raise ValueError("Comparing slopes needs two levels, as in quantiles=[0.25, 0.75].")
-        chosen = self.is_estimable & (
-            np.arange(len(self.is_estimable)) >= self.formula.has_intercept
+        chosen = self._is_estimable & (
+            np.arange(len(self._is_estimable)) >= self.formula.has_intercept
         )
         rows = np.eye(len(chosen))[chosen if terms is None else self._term_positions(terms)]
         contrasts = np.asarray(np.kron(np.diff(np.eye(len(self.quantiles)), axis=0), rows))
@@ -180,14 +183,16 @@ class QuantileFit:
 
     def uniform_bands(self) -> pd.DataFrame:
         """For each term, confidence bands that hold at all the fitted levels at once."""
-        n_levels, n_terms = self.estimates.shape
-        blocks = self.joint_covariance.reshape(n_levels, n_terms, n_levels, n_terms)
+        n_levels = len(self.quantiles)
         rng, errors = np.random.default_rng(0), self._errors
         draws = rng.normal(size=(_BAND_DRAWS, n_levels))
         draws /= np.sqrt(rng.chisquare(self.df_residual, (_BAND_DRAWS, 1)) / self.df_residual)
         margins = np.full(errors.shape, np.nan)
         for term in np.flatnonzero(~np.isnan(errors).any(axis=0)):
-            correlation = blocks[:, term, :, term] / np.outer(errors[:, term], errors[:, term])
+            row = self.to_terms[term]
+            correlation = np.einsum("i,kil->kl", row, self._blocks @ row) / np.outer(
+                errors[:, term], errors[:, term]
+            )
             values, vectors = np.linalg.eigh(correlation)
             largest = np.abs(draws * np.sqrt(values.clip(0)) @ vectors.T).max(axis=1)
             critical = max(np.quantile(largest, self.confidence), self._critical_value)
@@ -203,7 +208,7 @@ class QuantileFit:
         """Test that the equation is stable along the rows, or along a column such as a date."""
         sample, level, fit = self._training_at(quantile)
         keys = sample.rows if order is None else sample.column(order, "order")
-        return hypotheses.fluctuation(sample, level, fit, np.argsort(keys, kind="stable"))
+        return hypotheses.fluctuation(sample, level, fit, keys)
 
     def subset_test(self, subset: str | ArrayLike, quantile: float | None = None) -> HypothesisTest:
         """Test that the equation also holds for some rows: a boolean column, or its values."""
@@ -224,19 +229,43 @@ class QuantileFit:
         )
 
     @property
+    def _is_estimable(self) -> Flags:
+        return np.asarray(self.to_terms.any(axis=1))
+
+    @property
+    def _blocks(self) -> Floats:
+        return self.whitened_covariance.reshape((len(self.quantiles), self.to_terms.shape[1]) * 2)
+
+    @property
     def _errors(self) -> Floats:
-        errors = np.sqrt(self.joint_covariance.diagonal().clip(0)).reshape(self.estimates.shape)
-        return np.where(self.is_estimable & (errors > 0), errors, np.nan)
+        lift, levels = self.to_terms, range(len(self.quantiles))
+        variances = [np.einsum("ij,ij->i", lift @ self._blocks[k, :, k], lift) for k in levels]
+        return np.sqrt(np.where(self.has_error, variances, np.nan))
 
     @property
     def _critical_value(self) -> float:
         return float(stdtrit(self.df_residual, (1 + self.confidence) / 2))
 
+    def _encode(self, data: Any) -> tuple[Any, Indices, int]:
+        """The design, with any intercept, of the rows that can be predicted; which; of how many."""
+        (X, rows), n_rows = self.formula.encode(data)
+        parts = [np.ones((len(rows), int(self.formula.has_intercept))), X]
+        design = scipy.sparse.hstack(parts, "csr") if scipy.sparse.issparse(X) else np.hstack(parts)
+        rounding = 1e-7 * (abs(design) @ np.abs(self.aliases).T) + 1e-9
+        is_like_training = (np.abs(design @ self.aliases.T) <= rounding).all(axis=1)
+        return design[is_like_training], rows[is_like_training], n_rows
+
     def _wald(self, hypothesis: str, rows: Floats, targets: Floats) -> HypothesisTest:
-        used = np.flatnonzero(rows.any(axis=0))
-        rows, covariance = rows[:, used], self.covariance.to_numpy()[np.ix_(used, used)]
-        departures = rows @ self.estimates.ravel()[used] - targets
-        return hypotheses.wald(hypothesis, departures, rows @ covariance @ rows.T, self.df_residual)
+        if rows[:, ~self.has_error.ravel()].any():
+            raise ValueError(f"Cannot test {hypothesis!r}: a term in it has no standard error.")
+        rows, targets = hypotheses.independent_restrictions(rows, targets)
+        whitened = (rows.reshape(len(rows), *self.estimates.shape) @ self.to_terms).reshape(
+            len(rows), -1
+        )
+        departures = rows @ self.estimates.ravel() - targets
+        return hypotheses.wald(
+            hypothesis, departures, whitened, self.whitened_covariance, self.df_residual
+        )
 
     def _parse_restrictions(self, text: str) -> tuple[Floats, Floats]:
         try:
@@ -297,7 +326,10 @@ class QuantileFit:
     def _validate_state(self) -> None:
         self.formula.validate()
         shape = len(self.quantiles), len(self.formula.terms)
-        require(self.estimates.shape == shape and self.is_estimable.shape == shape[1:], "estimates")
-        require(self.joint_covariance.shape == (self.estimates.size,) * 2, "covariance")
+        require(self.estimates.shape == self.has_error.shape == shape, "estimates")
+        require(len(self.to_terms) == self.aliases.shape[1] == shape[1], "terms")
+        require(
+            self.whitened_covariance.shape == (shape[0] * self.to_terms.shape[1],) * 2, "errors"
+        )
         require(self.process is not None, "process")
         self._fit_process().validate(shape[1] - self.formula.has_intercept)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Flags, Floats, Indices
 from fractile.core.schema import locate_columns
 from fractile.core.threads import row_blocks, run_tasks
+from fractile.solver.design import dense_rows
 from fractile.solver.exact import ROUNDING, solve
 from fractile.solver.fitting import Data
 from fractile.solver.problem import Problem
@@ -78,6 +79,24 @@ class Sample:
             return np.asarray(weighted.T @ weighted)
 
         return sum(run_tasks(add_up, self.blocks, self.data.n_jobs), np.zeros((self.rank,) * 2))
+
+    def terms_moved_by(self, directions: Floats) -> Flags:
+        """Which terms change along these whitened directions, given as columns of length one."""
+        sizes = np.linalg.norm(self.to_terms, axis=1)
+        return np.asarray(np.abs(self.to_terms @ directions).sum(axis=1) > 1e-7 * sizes)
+
+    def aliases(self) -> Floats:
+        """For each redundant term, a combination of terms that is zero in every row."""
+        design = self.problem.design
+        redundant = np.flatnonzero(~self.to_terms.any(axis=1))
+        aliases = np.eye(len(self.to_terms))[redundant]
+        if len(redundant):
+            columns = self.data.X[:, redundant - design.intercept]
+            moments = sum(self.whitened(rows).T @ dense_rows(columns, rows) for rows in self.blocks)
+            aliases -= (
+                self.to_terms @ np.linalg.solve(self.gram(np.ones(len(self.rows))), moments)
+            ).T
+        return aliases
 
     @functools.cached_property
     def to_terms(self) -> Floats:
