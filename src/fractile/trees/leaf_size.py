@@ -47,7 +47,9 @@ def choose_leaf_size(
 
     def gains(candidate: int, current: int) -> bool:
         allowed = smallest <= candidate <= bag_size // 4
-        return allowed and loss(candidate) < loss(current) * (1 - 1e-6)
+        # Doubling the leaves doubles the time of every prediction, so it must earn more.
+        margin = 2e-3 if candidate > current else 1e-6
+        return allowed and loss(candidate) < loss(current) * (1 - margin)
 
     best = max(smallest, min(_FIRST_GUESS, bag_size // 4))
     while gains(best * 2, best):

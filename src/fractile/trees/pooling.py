@@ -56,11 +56,15 @@ def answer(
         n_atoms = _collect_atoms(y, n_trees, pool)
         values, cumulative = pool.values[:n_atoms], pool.cumulative[:n_atoms]
         row_points = points[row if len(points) > 1 else 0]
-        tail_scale = _tail_scale(values, cumulative, y) if n_atoms else np.nan
+        tail_scale = np.nan  # most questions do not reach a tail
         for k in range(len(row_points)):
             if n_atoms == 0:
                 answers[row, k] = np.nan
-            elif question == QUANTILE:
+                continue
+            low, high = (0.0, 1.0) if question == QUANTILE else (values[0], values[-1])
+            if np.isnan(tail_scale) and not low <= row_points[k] <= high:
+                tail_scale = _tail_scale(values, cumulative, y)
+            if question == QUANTILE:
                 answers[row, k] = _quantile(row_points[k], values, cumulative, tail_scale)
             else:
                 answers[row, k] = _cdf(row_points[k], values, cumulative, tail_scale)
