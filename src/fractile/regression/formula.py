@@ -18,13 +18,12 @@ from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 
 from fractile.core.arrays import Floats, Indices, require
-from fractile.core.columns import Kind, Table, as_labels, kind_of
-from fractile.core.schema import Feature, locate_columns
+from fractile.core.columns import Kind
+from fractile.core.schema import locate_columns
 from fractile.regression.expressions import check_traps, first_unsafe, names_in
+from fractile.regression.frames import as_frame, kinds_of, prepare
 
 _MOST_DENSE_LEVELS = 50
-_ABOUT_GAPS = r"\b(fillna|isna|notna|isnull|isnan|nan_to_num)\("
-_FACTOR = r"^C\("
 
 
 class Encoded(NamedTuple):
@@ -49,7 +48,8 @@ class Formula:
     def encode(self, data: Any) -> tuple[Encoded, int]:
         """Also returns the number of rows in the table."""
         whole = as_frame(data, self.columns)
-        table, rows = _prepare(whole, dict(zip(self.columns, self.kinds, strict=True)), self._sides)
+        kinds = dict(zip(self.columns, self.kinds, strict=True))
+        table, rows = prepare(whole, kinds, [self._spec.formula])
         if len(rows) == 0:
             return Encoded(np.empty((0, len(self.terms) - self.has_intercept)), rows), len(whole)
         dropped: set[int] = set()
@@ -65,10 +65,6 @@ class Formula:
     def validate(self) -> None:
         with _plain_errors(self.text):
             require(self.unsafe_term() is None and self._spec is not None, "formula")
-
-    @property
-    def _sides(self) -> list[formulaic.SimpleFormula]:
-        return [self._spec.formula]
 
     @functools.cached_property
     def _spec(self) -> formulaic.ModelSpec:
@@ -94,74 +90,41 @@ def apply_formula(
     `scope` lends it functions, and a `.` stands for all other columns but those set `aside`.
     """
     left, right = split_formula(text, [name for name in table if name not in aside])
-    names = names_in(left) + names_in(right)
-    context = {
-        name: scope[name]
-        for name in names
-        # An array that happens to share a name must not stand in for a missing column.
-        if name in scope and name not in table and not hasattr(scope[name], "__len__")
-    }
-    for side in left, right:
-        check_traps(side)
-    known = {*context, *TRANSFORMS, *dir(builtins)} - {
-        *names_in(left, r"\("),
-        *names_in(right, r"\("),
-    }
-    for dotted in table.columns:
-        if "." in dotted and dotted.split(".")[0] in set(names) - known - set(table):
-            raise ValueError(f"Inside a function, put the name {dotted} in backticks: `{dotted}`.")
-    locate_columns([name for name in names if name not in known], list(table.columns))
+    context = _resolve_names([left, right], list(table.columns), scope)
     columns = tuple(name for name in names_in(right) if name in table)
-    used = [name for name in dict.fromkeys(names) if name in table]
-    kinds = {name: kind_of(column, name) for name, column in _columns(table, used).items()}
-    table, rows = _prepare(table, kinds, [left, right])
+    kinds = kinds_of(table, [name for name in (*names_in(left), *columns) if name in table])
+    table, rows = prepare(table, kinds, [left, right])
+    if len(rows) == 0:
+        raise ValueError(f"No row has a value for every variable of {text!r}.")
     is_sparse = any(
         kinds[name] == "category" and table[name].nunique() > _MOST_DENSE_LEVELS for name in columns
     )
-    if len(rows) == 0:
-        raise ValueError(f"No row has a value for every variable of {text!r}.")
 
     dropped: set[int] = set()  # each side adds the rows for which it has no value
     with _plain_errors(text):
-        output = "sparse" if is_sparse else "numpy"
-        response = formulaic.ModelSpec(left, output=output).get_model_matrix(
-            table, context, dropped
-        )
-        matrix = formulaic.ModelSpec(right, output=output).get_model_matrix(table, context, dropped)
+        left_spec = formulaic.ModelSpec(left, output="numpy")
+        right_spec = formulaic.ModelSpec(right, output="sparse" if is_sparse else "numpy")
+        response = left_spec.get_model_matrix(table, context, dropped)
+        matrix = right_spec.get_model_matrix(table, context, dropped)
         if response.shape[0] > matrix.shape[0]:
             response = response.model_spec.get_model_matrix(table, context, dropped)
-    if response.shape[1] != 1 or any(
-        kind.value != "numerical" for kind, _ in response.model_spec.encoder_state.values()
-    ):
-        raise ValueError(f"The left side of {text!r} must be one column of numbers.")
-    y = np.asarray(response.toarray() if is_sparse else response, np.float64)[:, 0]
-    if len(y) == 0:
-        raise ValueError(f"No row has a value for every variable of {text!r}.")
-    if not np.isfinite(y).all():
-        raise ValueError(
-            f"The left side of {text!r} is infinite in some rows. Drop or correct them."
-        )
 
-    spec = matrix.model_spec
+    spec, has_intercept = matrix.model_spec, "1" in map(str, right)
     categories = {name: state.get("categories") for name, (_, state) in spec.encoder_state.items()}
-    has_intercept = "1" in map(str, right)
-    spelt_out = " + ".join(
-        ["1" if has_intercept else "0", *(_spell(t) for t in right if str(t) != "1")]
-    )
-    state = repr(_plain((spec.transform_state, categories)))
+    spelt_out = [str(int(has_intercept)), *(_spell(term) for term in right if str(term) != "1")]
     formula = Formula(
-        text,
-        spelt_out,
-        columns,
-        tuple(map(kinds.__getitem__, columns)),
-        tuple(spec.column_names),
-        has_intercept,
-        is_sparse,
-        state,
+        text=text,
+        right=" + ".join(spelt_out),
+        columns=columns,
+        kinds=tuple(kinds[name] for name in columns),
+        terms=tuple(spec.column_names),
+        has_intercept=has_intercept,
+        is_sparse=is_sparse,
+        state=repr(_plain((spec.transform_state, categories))),
     )
     formula.context.update(context)
     formula.__dict__["_spec"] = spec
-    return formula, _encoded(matrix, has_intercept, rows, dropped), y
+    return formula, _encoded(matrix, has_intercept, rows, dropped), _response(response, text)
 
 
 def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
@@ -177,55 +140,35 @@ def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
     return sides
 
 
-def as_frame(data: Any, columns: tuple[str, ...] | None = None) -> pd.DataFrame:
-    """Any table with named columns, or a dictionary of them, as a frame indexed by position."""
-    if isinstance(data, Mapping):
-        are_scalars = not any(np.ndim(value) for value in data.values())
-        data = pd.DataFrame([data] if are_scalars else data)
-    values = _columns(data, None if columns is None else list(columns))
-    return pd.DataFrame(values, index=range(Table(data).n_rows), copy=False)
+def _resolve_names(
+    sides: list[formulaic.SimpleFormula], columns: list[str], scope: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Check that each name is a column or a function, and return those that `scope` supplies."""
+    for side in sides:
+        check_traps(side)
+    names = [name for side in sides for name in names_in(side) if name not in columns]
+    bare = {name for side in sides for name in names_in(side, skipping=r"\(")}
+    # An array that happens to share a name must not stand in for a missing column.
+    context = {n: scope[n] for n in names if n in scope and not hasattr(scope[n], "__len__")}
+    known = {*context, *TRANSFORMS, *dir(builtins)} - bare
+    unknown = [name for name in names if name not in known]
+    for dotted in columns:
+        if dotted.split(".")[0] in unknown:
+            raise ValueError(f"Inside a function, put the name {dotted} in backticks: `{dotted}`.")
+    locate_columns(unknown, columns)
+    return context
 
 
-def _prepare(
-    table: pd.DataFrame, kinds: Mapping[str, Kind], sides: list[formulaic.SimpleFormula]
-) -> tuple[pd.DataFrame, Indices]:
-    """The columns in forms that formulaic cannot misread, and the rows without gaps."""
-    in_arithmetic = {name for side in sides for name in names_in(side, _FACTOR)}
-    needs_values = {name for side in sides for name in names_in(side, _ABOUT_GAPS)}
-    columns, has_gap = {}, np.zeros(len(table), bool)
-    for name, column in _columns(table, list(kinds)).items():
-        if kinds[name] == "category":
-            columns[name] = _as_factor(column)
-        else:
-            values = Feature(name, kinds[name]).encode(column)  # floats, which cannot overflow
-            columns[name] = values if kinds[name] == "number" else values / 86_400
-        has_gap |= pd.isna(columns[name]) & (name in needs_values)
-    # Gaps go first, or they would spoil centres and knots, and leave levels without rows.
-    rows = np.flatnonzero(~has_gap)
-    for name, values in columns.items():
-        values = values[rows] if has_gap.any() else values
-        if kinds[name] == "category":
-            values = values.remove_unused_categories()
-        elif name not in in_arithmetic and (values % 1 == 0).all():
-            values = values.astype(np.int64)  # so that a level is called 3, not 3.0
-        columns[name] = values
-    return pd.DataFrame(columns, index=range(len(rows)), copy=False), rows
-
-
-def _as_factor(column: Any) -> pd.Categorical:
-    """With labels that a model file can hold."""
-    factor = pd.Categorical(column)
-    if factor.categories.dtype.kind in "iub" or factor.categories.inferred_type == "string":
-        return factor
-    return factor.rename_categories(as_labels(factor.categories)[1])
-
-
-def _columns(data: Any, names: list[str] | None) -> dict[str, Any]:
-    table = Table(data)
-    if table.names is None:
-        raise TypeError("A formula needs named columns: pass a data frame or a dictionary.")
-    names = table.names if names is None else names
-    return dict(zip(names, map(table.column, locate_columns(names, table.names)), strict=True))
+def _response(matrix: Any, text: str) -> Floats:
+    kinds = {kind for kind, _ in matrix.model_spec.encoder_state.values()}
+    if matrix.shape[1] != 1 or Factor.Kind.CATEGORICAL in kinds:
+        raise ValueError(f"The left side of {text!r} must be one column of numbers.")
+    y = np.asarray(matrix, np.float64)[:, 0]
+    if len(y) == 0:
+        raise ValueError(f"No row has a value for every term of {text!r}.")
+    if not np.isfinite(y).all():
+        raise ValueError(f"The left side of {text!r} is infinite in some rows. Drop or mend them.")
+    return y
 
 
 def _encoded(matrix: Any, has_intercept: bool, rows: Indices, dropped: set[int]) -> Encoded:

@@ -15,7 +15,8 @@ from fractile.core.levels import check_level, check_levels, warn_if_extreme, wei
 from fractile.core.loss import pinball
 from fractile.core.schema import list_some
 from fractile.core.threads import serial_blas
-from fractile.regression.formula import Formula, apply_formula, as_frame
+from fractile.regression.formula import Formula, apply_formula
+from fractile.regression.frames import as_frame
 from fractile.regression.inference import METHODS, infer
 from fractile.regression.result import QuantileFit
 from fractile.regression.sample import Sample, column_of

@@ -54,9 +54,8 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
             unit = typical_residual(problem, coefficients, _JITTER * unit) or unit
         wide = _survey_size(problem, size)
         last, coefficients = approach(problem, coefficients, wide, _JITTER * unit, size / 4)
-        if solution := _finish(
-            problem, _narrow(problem, last, coefficients, size, _JITTER * unit), coefficients, unit
-        ):
+        fold = _narrow(problem, last, coefficients, size, _JITTER * unit)
+        if solution := _finish(problem, fold, coefficients, unit):
             return solution
 
     whole = _Fold(np.arange(n_terms), np.zeros(n_terms, np.int8), np.zeros(width), math.inf)
