@@ -32,7 +32,7 @@ class OutOfBagCalibration:
         )
 
     def _evidence(self, forest: Forest, n_jobs: int | None) -> Evidence:
-        ranks = _judgeable_ranks(forest, _EVIDENCE_ROWS)
+        ranks = forest.left_out(forest.rows.spread_ranks(_EVIDENCE_ROWS))
         predicted = self.apply(ForestDistribution.out_of_bag(forest, ranks, n_jobs))
         weights = forest.rows.full_weights()[ranks]
         return Evidence(predicted, forest.rows.y[ranks], weights, self.memo)
@@ -40,7 +40,7 @@ class OutOfBagCalibration:
 
 def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibration | None:
     """Returns None if every tree saw every row."""
-    ranks = _judgeable_ranks(forest, _MAP_ROWS)
+    ranks = forest.left_out(forest.rows.spread_ranks(_MAP_ROWS))
     if len(ranks) == 0:
         return None
     _warn_of_copies(forest.rows)
@@ -64,18 +64,13 @@ def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibrat
             stacklevel=2,
         )
     half = forest.first_trees(n_trees // 2)
-    half_ranks = ranks[half.count_out_of_bag(ranks) > 0]
+    half_ranks = half.left_out(ranks)
     if len(half_ranks):
         half_map, half_noise = learn(half, half_ranks)
         if half_noise > noise:
             step = min((noise - 1 / n_trees) / (half_noise - noise), 1)
             level_map = level_map.extrapolate(half_map, step)
     return OutOfBagCalibration(level_map)
-
-
-def _judgeable_ranks(forest: Forest, at_most: int) -> Indices:
-    ranks = forest.rows.spread_ranks(at_most)
-    return ranks[forest.count_out_of_bag(ranks) > 0]
 
 
 def _warn_of_copies(rows: TrainingRows) -> None:

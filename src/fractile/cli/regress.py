@@ -42,8 +42,6 @@ def regress_file(
             for column, name in columns.items()
         }
     )
-    # Plain text, so that a factor's baseline is its first label whatever the order of the rows.
-    table = table.astype(dict.fromkeys(table.select_dtypes("category"), object))
 
     fit = quantreg(formula, table, random_state=0, **options)
     tidy = fit.tidy()

@@ -1,5 +1,7 @@
 """Names for the kinds of array passed around. Model files are checked against these dtypes."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,11 @@ Flags = NDArray[np.bool_]
 def for_kernel(values: Floats) -> Floats:
     """Float64, C-ordered and writable, since any other form would compile a kernel afresh."""
     return np.require(values, np.float64, ["C", "W", "E"])
+
+
+def fitted_values(X: Any, coefficients: Floats) -> Floats:
+    """`coefficients` is one linear fit, or a row for each of several, with the intercept first."""
+    return np.asarray(X @ coefficients[..., 1:].T + coefficients[..., 0])
 
 
 def is_sorted(values: Floats | Indices) -> bool:

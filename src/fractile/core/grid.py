@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fractile.core.arrays import Floats, Indices, is_sorted, require
+from fractile.core.arrays import Floats, Indices, fitted_values, is_sorted, require
 from fractile.core.distribution import Distribution, Rows
 from fractile.core.threads import row_blocks
 
@@ -25,10 +25,6 @@ class Planes:
     # Positions of the levels that are sorted among themselves alone. The others are kept between
     # them, so these stay the exact classical fits. If all are anchors, no other level is answered.
     anchors: Indices
-
-    def at(self, X: Any, positions: Indices | slice = slice(None)) -> Floats:
-        chosen = self.coefficients[positions]
-        return np.asarray(X @ chosen[:, 1:].T + chosen[:, 0])
 
     def validate(self, n_columns: int) -> None:
         levels, anchors = self.levels, self.anchors
@@ -100,11 +96,11 @@ class GridDistribution(Distribution):
         return answers
 
     def _anchor_values(self, rows: slice) -> Floats:
-        values = self.planes.at(self.X[rows], self.planes.anchors)
+        values = fitted_values(self.X[rows], self.planes.coefficients[self.planes.anchors])
         return np.sort(values) if values.shape[1] > 1 else values
 
     def _values(self, rows: slice) -> Floats:
-        values, anchors = self.planes.at(self.X[rows]), self.planes.anchors
+        values, anchors = fitted_values(self.X[rows], self.planes.coefficients), self.planes.anchors
         walls = np.pad(
             self._anchor_values(rows), [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf)
         )

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from fractile.core.arrays import Flags, Floats, Indices, require
+from fractile.core.arrays import Flags, Floats, Indices, fitted_values, require
 from fractile.core.distribution import Distribution
 from fractile.core.dummies import Dummies
 from fractile.core.estimator import LEVELS, N_JOBS, TableModel
@@ -167,7 +167,7 @@ class LinearQuantileRegressor(TableModel):
         is_penalised, is_joint = penalties.any(), self.composite or self.non_crossing
         if not (is_penalised or is_joint or restrictions.constraints):
             problem = pose(data)
-            outcomes = solve_levels(problem, levels, Outcome.of)
+            outcomes = solve_levels(problem, levels)
             coefficients = np.vstack([problem.original(found.coefficients) for found in outcomes])
             return coefficients, outcomes, problem.design.kept
 
@@ -200,17 +200,7 @@ class LinearQuantileRegressor(TableModel):
     ) -> Floats:
         if self.penalty != "cv":
             return np.full(len(levels), float(self.penalty))
-        is_count = isinstance(self.cv, int)
-        splitter = KFold(self.cv, shuffle=True, random_state=0) if is_count else check_cv(self.cv)
-        # Folds are numbered as the user's rows are, including those of weight 0.
-        position = np.cumsum(is_kept) - 1
-        folds = splitter.split(position[is_kept] if is_count else position)
-        splits = [
-            (train, test)
-            if is_count
-            else (position[train[is_kept[train]]], position[test[is_kept[test]]])
-            for train, test in folds
-        ]
+        splits = self._splits(is_kept)
 
         def choose(levels: Floats) -> float:
             return cross_validate(data, levels, self.l1_ratio, restrictions, splits)
@@ -229,6 +219,16 @@ class LinearQuantileRegressor(TableModel):
         return np.asarray(
             np.exp(np.interp(levels, tried, relative)) * np.sqrt(levels * (1 - levels))
         )
+
+    def _splits(self, is_kept: Flags) -> list[tuple[Indices, Indices]]:
+        position = np.cumsum(is_kept) - 1
+        if isinstance(self.cv, int):
+            return list(KFold(self.cv, shuffle=True, random_state=0).split(position[is_kept]))
+        # The user's folds number the rows as the user does, including those of weight 0.
+        return [
+            (position[train[is_kept[train]]], position[test[is_kept[test]]])
+            for train, test in check_cv(self.cv).split(position)
+        ]
 
     def _constraints(self, n_terms: int) -> Constraints | None:
         if self.constraints is None:
@@ -264,4 +264,4 @@ class LinearQuantileRegressor(TableModel):
 
 
 def _cross(X: Any, coefficients: Floats) -> bool:
-    return any((X @ gap[1:] + gap[0] < 0).any() for gap in np.diff(coefficients, axis=0))
+    return any((fitted_values(X, gap) < 0).any() for gap in np.diff(coefficients, axis=0))

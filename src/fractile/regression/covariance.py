@@ -12,6 +12,7 @@ import scipy.sparse
 
 from fractile.core.arrays import Flags, Floats
 from fractile.core.progress import show_progress
+from fractile.core.threads import row_blocks
 from fractile.regression.sample import Sample
 from fractile.solver.exact import solve
 from fractile.solver.fitting import for_variants
@@ -29,7 +30,7 @@ def sandwich(
 
     Also returns, for each level and term, whether it leans on a direction with no density.
     """
-    weights = sample.counts * sample.sizes
+    weights = sample.weights
     breads, gaps = zip(*(_invert(sample.gram(weights * f)) for f in densities), strict=True)
     is_unknown = np.array([sample.terms_moved_by(directions) for directions in gaps])
     if sample.clusters is None:
@@ -56,7 +57,7 @@ def bootstrap(
     """Refit under random weights: counts of draws with replacement, or exponential ones."""
     clusters = sample.clusters
     units = sample.counts if clusters is None else np.ones(clusters.max() + 1)
-    weights = sample.sizes if clusters is None else sample.sizes * sample.counts
+    weights = sample.sizes if clusters is None else sample.weights
     are_single = bool((units == 1).all())
 
     def replicate(problem: Problem, rng: np.random.Generator) -> Floats:
@@ -83,6 +84,12 @@ def bootstrap(
     )
     shifts = (np.array(list(replicates)) - fits) @ np.linalg.inv(sample.problem.whitening).T
     return np.atleast_2d(np.cov(shifts.reshape(n_draws, -1), rowvar=False))
+
+
+def term_variances(to_terms: Floats, covariance: Floats) -> Floats:
+    """(n_levels, n_terms), from a covariance in whitened coordinates."""
+    own = [covariance[level, level] for level in row_blocks(len(covariance), to_terms.shape[1])]
+    return np.array([np.einsum("ij,ij->i", to_terms @ block, to_terms) for block in own])
 
 
 def _invert(curvature: Floats) -> tuple[Floats, Floats]:

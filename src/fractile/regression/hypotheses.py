@@ -84,7 +84,7 @@ def fluctuation(sample: Sample, level: float, fit: Floats, keys: Any) -> Hypothe
 def subset(sample: Sample, level: float, fit: Floats, chosen: Flags) -> HypothesisTest:
     """Compare the subset's sum of scores with its share of the whole."""
     scores, variances = _scores(sample, level, fit)
-    weights = sample.counts * sample.sizes
+    weights = sample.weights
     share = sample.gram(weights * chosen) @ np.linalg.inv(sample.gram(weights))
     rest = np.eye(sample.rank) - share
     inside, outside = (
@@ -104,7 +104,7 @@ def subset(sample: Sample, level: float, fit: Floats, chosen: Flags) -> Hypothes
 def _scores(sample: Sample, level: float, fit: Floats) -> tuple[Floats, Floats]:
     if sample.clusters is not None:
         raise ValueError("This test assumes independent rows, so it does not apply with cluster=.")
-    weights, residuals = sample.counts * sample.sizes, sample.residuals(fit)
+    weights, residuals = sample.weights, sample.residuals(fit)
     scores = weights * (level - (residuals <= 0))
     if np.count_nonzero(residuals == 0) > sample.rank:  # the duals share ties out between the sides
         problem = sample.problem.at_level(level)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fractile.core.arrays import Flags, Floats
-from fractile.regression.covariance import bootstrap, sandwich
+from fractile.regression.covariance import bootstrap, sandwich, term_variances
 from fractile.regression.densities import DENSITIES, bandwidth
 from fractile.regression.ranks import rank_intervals
 from fractile.regression.sample import Sample
@@ -49,11 +49,10 @@ def infer(
 
     if se not in ("nid", "iid", "rank"):  # "nid" finds no density there, and "iid" borrows one
         is_unknown |= _rests_on_one_row(sample, residuals[0])
-    parts = covariance.reshape(len(levels), sample.rank, len(levels), sample.rank)
-    spreads = np.einsum("ti,kikj,tj->kt", sample.to_terms, parts, sample.to_terms, optimize=True)
+    spreads = term_variances(sample.to_terms, covariance)
     rounding = 1e-12 * sample.problem.typical_target * np.linalg.norm(sample.to_terms, axis=1)
     is_unknown |= np.sqrt(spreads.clip(0)) <= rounding
-    could_have = np.outer([not obstacle for obstacle in obstacles], sample.to_terms.any(axis=1))
+    could_have = np.outer([not obstacle for obstacle in obstacles], sample.is_estimable)
     has_error = could_have & ~is_unknown
     if (could_have & is_unknown).any():
         faults.append(

@@ -71,11 +71,11 @@ def quantreg(
             formula, as_frame(data), capture_context(1) or {}, weights, weight_type, cluster, n_jobs
         )
         warn_if_extreme(levels, sample.n)
-        outcomes = solve_levels(sample.problem, levels, Outcome.of)
+        outcomes = solve_levels(sample.problem, levels)
         fits = [outcome.coefficients for outcome in outcomes]
         inference = infer(sample, levels, fits, se, confidence, n_boot, random_state)
 
-    is_estimable = sample.to_terms.any(axis=1)
+    is_estimable = sample.is_estimable
     faults = inference.faults
     if redundant := np.array(learned.terms)[~is_estimable].tolist():
         faults.append(
@@ -173,7 +173,7 @@ def _read_sample(
 
 
 def _null_losses(sample: Sample, levels: Floats) -> Floats:
-    y, weights = sample.data.y, sample.counts * sample.sizes
+    y, weights = sample.data.y, sample.weights
     constants = weighted_quantiles(y, levels, sample.data.weights)
     return np.array([weights @ pinball(y - c, t) for c, t in zip(constants, levels, strict=True)])
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Floats, fitted_values
 from fractile.regression.sample import Sample
 from fractile.solver.design import dense_rows
 from fractile.solver.exact import solve
@@ -34,7 +34,7 @@ def rank_intervals(sample: Sample, level: float, fit: Floats, confidence: float)
     design = sample.problem.design
     estimates = sample.problem.original(fit)[0]
     critical = stdtrit(sample.n - sample.rank, (1 + confidence) / 2)
-    weights = sample.counts * sample.sizes
+    weights = sample.weights
     bread = sample.to_terms @ np.linalg.inv(sample.gram(weights))
     precisions = np.einsum("ij,ij->i", bread, sample.to_terms)
     variances = np.einsum("ij,ij->i", bread @ sample.gram(weights * sample.sizes), bread)
@@ -60,7 +60,7 @@ class _RankTest:
     ) -> None:
         data, kept = sample.data, sample.problem.design.kept
         self.level, self.estimate, self.score_error = level, estimate, score_error
-        self.weights = sample.counts * sample.sizes
+        self.weights = sample.weights
         self.x = (
             np.ones(len(data.y))
             if column < 0
@@ -116,7 +116,7 @@ class _RankTest:
             # As the distance grows, the fit keeps passing through the same rows.
             turn = np.linalg.solve(others.design.standard_rows(basis), x[basis])
             fits = others.design.original(np.array([solution.coefficients, turn]))
-            fitted = others.design.X @ fits[:, 1:].T + fits[:, 0]
+            fitted = fitted_values(others.design.X, fits)
             residuals, drift = problem.y - fitted[:, 0], x - fitted[:, 1]
         moves = np.abs(drift) > 1e-9 * np.abs(drift).max()
         crossings = residuals[moves] / drift[moves]

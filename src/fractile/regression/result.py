@@ -19,6 +19,7 @@ from fractile.core.levels import check_level
 from fractile.core.schema import list_some
 from fractile.core.threads import serial_blas
 from fractile.regression import hypotheses
+from fractile.regression.covariance import term_variances
 from fractile.regression.formula import Formula
 from fractile.regression.hypotheses import HypothesisTest
 from fractile.regression.sample import Sample
@@ -238,8 +239,7 @@ class QuantileFit:
 
     @property
     def _errors(self) -> Floats:
-        lift, levels = self.to_terms, range(len(self.quantiles))
-        variances = [np.einsum("ij,ij->i", lift @ self._blocks[k, :, k], lift) for k in levels]
+        variances = term_variances(self.to_terms, self.whitened_covariance)
         return np.sqrt(np.where(self.has_error, variances, np.nan))
 
     @property
@@ -308,7 +308,7 @@ class QuantileFit:
             problem, fits = self.training[0].problem, self.training[1]
             is_new = np.abs(GRID[:, None] - self.quantiles).min(axis=1) > 1e-9
             with serial_blas():
-                others = solve_levels(problem, GRID[is_new], lambda found: found.coefficients)
+                others = [found.coefficients for found in solve_levels(problem, GRID[is_new])]
             levels = np.append(self.quantiles, GRID[is_new])
             order = np.argsort(levels)
             planes = np.vstack([problem.original(fit) for fit in fits + others])[order]

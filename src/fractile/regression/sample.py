@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fractile.core.arrays import Flags, Floats, Indices
+from fractile.core.arrays import Flags, Floats, Indices, fitted_values
 from fractile.core.schema import locate_columns
 from fractile.core.threads import row_blocks, run_tasks
 from fractile.solver.design import dense_rows
@@ -37,6 +37,14 @@ class Sample:
     def n(self) -> float:
         return float(self.counts.sum())
 
+    @functools.cached_property
+    def weights(self) -> Floats:
+        return self.counts * self.sizes
+
+    @property
+    def is_estimable(self) -> Flags:
+        return np.asarray(self.to_terms.any(axis=1))
+
     @property
     def rank(self) -> int:
         return self.problem.design.rank
@@ -56,8 +64,7 @@ class Sample:
         return solve(self.problem.at_level(level), start).coefficients
 
     def fitted(self, standard: Floats) -> Floats:
-        original = self.problem.design.original(standard)
-        return np.asarray(self.data.X @ original[1:] + original[0])
+        return fitted_values(self.data.X, self.problem.design.original(standard))
 
     def residuals(self, standard: Floats) -> Floats:
         """Exactly zero for the rows that the fit passes through."""
@@ -88,7 +95,7 @@ class Sample:
     def aliases(self) -> Floats:
         """For each redundant term, a combination of terms that is zero in every row."""
         design = self.problem.design
-        redundant = np.flatnonzero(~self.to_terms.any(axis=1))
+        redundant = np.flatnonzero(~self.is_estimable)
         aliases = np.eye(len(self.to_terms))[redundant]
         if len(redundant):
             columns = self.data.X[:, redundant - design.intercept]

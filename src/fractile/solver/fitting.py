@@ -8,10 +8,11 @@ import numpy as np
 
 from fractile.core.arrays import Floats, Indices
 from fractile.core.threads import row_blocks, run_tasks
+from fractile.solver.certificate import Outcome
 from fractile.solver.conditioning import condition
 from fractile.solver.design import spread_sample, take_rows
 from fractile.solver.exact import solve
-from fractile.solver.problem import Problem, Solution
+from fractile.solver.problem import Problem
 from fractile.solver.sparse import should_stay_sparse, sparse_design
 
 Result = TypeVar("Result")
@@ -58,18 +59,16 @@ def pose(data: Data, anchors: Floats | None = None, may_stay_sparse: bool = True
     return Problem(design, y, data.weights, np.array([0.5]), slots, data.n_jobs, offset)
 
 
-def solve_levels(
-    problem: Problem, levels: Floats, keep: Callable[[Solution], Result]
-) -> list[Result]:
-    """Solve at each of the increasing levels, and keep only what is wanted of each solution."""
+def solve_levels(problem: Problem, levels: Floats) -> list[Outcome]:
+    """Solve at each of the increasing levels."""
 
-    def solve_run(problem: Problem, run: slice) -> list[Result]:
+    def solve_run(problem: Problem, run: slice) -> list[Outcome]:
         kept, previous, start = [], -1.0, None
         for level in levels[run]:
             solution = solve(
                 problem.at_level(level), start if level - previous < _NEIGHBOURING else None
             )
-            kept.append(keep(solution))
+            kept.append(Outcome.of(solution))
             previous, start = level, solution.coefficients
         return kept
 

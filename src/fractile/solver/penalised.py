@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Floats, Indices, fitted_values
 from fractile.core.levels import weighted_quantiles
 from fractile.core.loss import mean_pinball
 from fractile.core.threads import row_blocks
@@ -101,7 +101,7 @@ def cross_validate(
         for i, (fold, test) in enumerate(zip(folds, tests, strict=True)):
             fit = fold.fit(levels, np.full(len(levels), penalty), restrictions, starts[i])
             starts[i] = fit.coefficients
-            predicted = test.X @ fit.coefficients[:, 1:].T + fit.coefficients[:, 0]
+            predicted = fitted_values(test.X, fit.coefficients)
             weight = len(test.y) if test.weights is None else test.weights.sum()
             losses[-1] += weight * mean_pinball(test.y, predicted, levels, test.weights)
         if len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) > min(losses) * (1 + 1e-3):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Floats, Indices, fitted_values
 from fractile.solver.band import magnitudes
 from fractile.solver.design import dense_rows
 from fractile.solver.exact import ROUNDING, solve
@@ -121,7 +121,7 @@ def _crossing_rows(data: Data, problem: Problem, coefficients: Floats) -> Floats
             fits[lower + 1] - fits[lower],
             np.abs(fits[lower : lower + 2]).sum(axis=0),
         )
-        gaps = data.X @ difference[1:] + difference[0]
+        gaps = fitted_values(data.X, difference)
         crossed = np.flatnonzero(gaps < 0)
         _, distinct = np.unique(gaps[crossed], return_index=True)
         worst = crossed[distinct[: design.rank + 5]]

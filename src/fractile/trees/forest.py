@@ -64,6 +64,10 @@ class Forest:
             category_codes=self.category_codes[:n_trees],
         )
 
+    def left_out(self, ranks: Indices) -> Indices:
+        """Those of these training rows that some tree did not learn from."""
+        return ranks[self.count_out_of_bag(ranks) > 0]
+
     def count_out_of_bag(self, ranks: Indices) -> Indices:
         """How many trees left out each of these training rows."""
         shifts = (ranks & 7).astype(np.uint8)

@@ -40,7 +40,7 @@ def choose_leaf_size(
     @functools.cache
     def loss(leaf_size: int) -> float:
         forest = grow_forest(pilot, settings._replace(min_leaf=leaf_size), bag_size, seeds, n_jobs)
-        scored = ranks[forest.count_out_of_bag(ranks) > 0]
+        scored = forest.left_out(ranks)
         quantiles = ForestDistribution.out_of_bag(forest, scored, n_jobs).quantile(SCORING_LEVELS)
         weights = pilot.full_weights()[scored]
         return mean_pinball(pilot.y[scored], quantiles, SCORING_LEVELS, weights)
