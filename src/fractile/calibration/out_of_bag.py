@@ -10,8 +10,9 @@ import pandas as pd
 
 from fractile.calibration.calibrated import CalibratedDistribution
 from fractile.calibration.level_map import LevelMap, learn_level_map
+from fractile.core.adapted import BoundedDistribution
 from fractile.core.arrays import Indices
-from fractile.core.distribution import Evidence
+from fractile.core.distribution import Distribution, Evidence
 from fractile.trees.distribution import ForestDistribution
 from fractile.trees.forest import Forest, TrainingRows
 
@@ -24,12 +25,11 @@ class OutOfBagCalibration:
     level_map: LevelMap
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def apply(self, raw: ForestDistribution) -> CalibratedDistribution:
+    def apply(self, raw: ForestDistribution) -> Distribution:
         rows = raw.forest.rows
         evidence = functools.partial(self._evidence, raw.forest, raw.n_jobs)
-        return CalibratedDistribution(
-            raw, self.level_map, (rows.y[0], rows.y[-1]), rows.effective_size, evidence
-        )
+        calibrated = CalibratedDistribution(raw, self.level_map, rows.effective_size, evidence)
+        return BoundedDistribution(calibrated, rows.y[0], rows.y[-1])
 
     def _evidence(self, forest: Forest, n_jobs: int | None) -> Evidence:
         ranks = forest.left_out(forest.rows.spread_ranks(_EVIDENCE_ROWS))

@@ -20,6 +20,21 @@ def fitted_values(X: Any, coefficients: Floats) -> Floats:
     return np.asarray(X @ coefficients[..., 1:].T + coefficients[..., 0])
 
 
+def effective_size(weights: Floats) -> int:
+    """Kish's: how many equally weighted rows would tell as much."""
+    return round(float(weights.sum() ** 2 / (weights**2).sum()))
+
+
+def evenly_spaced(n_items: int, at_most: int) -> Indices:
+    n_taken = min(at_most, n_items)
+    return (2 * np.arange(n_taken, dtype=np.int64) + 1) * n_items // (2 * n_taken)
+
+
+def are_offsets(offsets: Indices, n_parts: int, total: int) -> bool:
+    spans_all = offsets.shape == (n_parts + 1,) and offsets[0] == 0 and offsets[-1] == total
+    return bool(spans_all) and is_sorted(offsets)
+
+
 def is_sorted(values: Floats | Indices) -> bool:
     """Finite, and never falling."""
     return bool(np.isfinite(values).all() and (values[1:] >= values[:-1]).all())

@@ -71,9 +71,22 @@ class Table:
             data = data.take(positions, axis=1)
         return np.asarray(data, dtype=np.float64)
 
-    def take_rows(self, rows: Indices) -> "Table":
+    def take_rows(self, rows: Indices | slice) -> "Table":
         data = self._data
         return Table(data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows])
+
+    def take_columns(self, positions: list[int]) -> "Table":
+        data = self._data
+        return Table((data.iloc if isinstance(data, pd.DataFrame) else data)[:, positions])
+
+    def with_column(self, name: str, values: Floats) -> "Table":
+        if isinstance(self._data, np.ndarray):
+            return Table(np.column_stack([self._data, values]))
+        frame = nw.from_native(self._data, eager_only=True)
+        return Table(frame.with_columns(nw.new_series(name, values, backend=frame.implementation)))
+
+    def to_native(self) -> Any:
+        return nw.to_native(self._data, pass_through=True)
 
 
 def kind_of(column: Column, name: str) -> Kind:

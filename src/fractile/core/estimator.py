@@ -101,11 +101,15 @@ class TableModel(QuantileModel):
 
         Only the proportions of `sample_weight` matter, and a weight of 0 deletes its row.
         """
+        return self._fit_data(self._read(X, y, sample_weight))
+
+    def _read(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> TrainingData:
         self._validate_params()
         self._own_levels()
-        data = read_training_data(
-            self._table(X), y, sample_weight, type(self).__name__, self.n_jobs
-        )
+        name = type(self).__name__
+        return read_training_data(self._table(X), y, sample_weight, name, self.n_jobs)
+
+    def _fit_data(self, data: TrainingData) -> Self:
         self._fit(data)
         self.schema_ = data.schema
         return self

@@ -1,90 +1,59 @@
-"""Distributions made from quantiles that were fitted level by level."""
+"""Distributions known by their quantiles at a grid of levels."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from fractile.core.arrays import Floats, Indices, fitted_values, is_sorted, require
+from fractile.core.arrays import Floats, Indices
 from fractile.core.distribution import Distribution, Rows
+from fractile.core.levels import find_levels
 from fractile.core.threads import row_blocks
 
-# Every percentile, and the ends of the 95% and 99% intervals.
-GRID = np.union1d(np.arange(1, 100) / 100, [0.005, 0.025, 0.975, 0.995])
+# For models that work out a table of quantiles for each row: steps of 2.5%, and finer tails.
+KNOTS = np.union1d(np.arange(1, 40) / 40, [0.005, 0.0125, 0.9875, 0.995])
 
-_TAIL_STRETCH = 6  # the tails' scale is measured from the end of the grid to this level of it
+_TAIL = 0.05  # a tail's scale is measured from the end of the grid to this level
+_THINNEST_TAIL = 0.03  # as a share of the grid's range
 _BLOCK_CELLS = 2_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Planes:
-    """A linear function of the features for each of several levels."""
-
-    levels: Floats  # increasing
-    coefficients: Floats  # (n_levels, 1 + n_columns), the intercept first
-    # Positions of the levels that are sorted among themselves alone. The others are kept between
-    # them, so these stay the exact classical fits. If all are anchors, no other level is answered.
-    anchors: Indices
-
-    def validate(self, n_columns: int) -> None:
-        levels, anchors = self.levels, self.anchors
-        require(
-            levels.ndim == 1 and is_sorted(levels) and 0 < levels[0] <= levels[-1] < 1, "levels"
-        )
-        require(self.coefficients.shape == (len(levels), 1 + n_columns), "coefficients")
-        require(np.isfinite(self.coefficients).all(), "coefficients")
-        require(anchors.ndim == 1 and is_sorted(anchors), "levels")
-        require(0 <= anchors[0] <= anchors[-1] < len(levels), "levels")
-        require(len(anchors) == len(levels) or len(levels) >= len(GRID), "levels")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class GridDistribution(Distribution):
-    """Fitted quantiles, sorted so as not to cross, joined by lines, with exponential tails."""
+    """Quantiles at some levels, joined by lines, with exponential tails."""
 
-    planes: Planes
-    X: Any
+    @abstractmethod
+    def _knots(self) -> Floats:
+        """The levels, in increasing order."""
 
-    def __len__(self) -> int:
-        return int(self.X.shape[0])
-
-    def _take(self, rows: Rows) -> "GridDistribution":
-        return replace(self, X=self.X[rows])
-
-    def _only_levels(self) -> Floats | None:
-        return self.planes.levels if len(self.planes.anchors) == len(self.planes.levels) else None
+    @abstractmethod
+    def _values(self, rows: slice) -> Floats:
+        """These rows' quantiles at the knots, in increasing order."""
 
     def _quantile(self, levels: Floats) -> Floats:
-        knots, anchors = self.planes.levels, self.planes.anchors
-        positions = np.searchsorted(knots[anchors], levels - 1e-12).clip(max=len(anchors) - 1)
-        is_anchor = np.abs(knots[anchors][positions] - levels) <= 1e-12
-        if len(levels) == 1 and is_anchor.all():
-            return self._anchor_values(slice(None))[:, positions[0]]
-        self._need_grid(f"level {levels[~is_anchor][0]:g}" if len(levels) == 1 else "draws")
-
-        answers = np.empty((len(self), levels.shape[1]))
+        knots, answers = self._knots(), np.empty((len(self), levels.shape[1]))
         for rows in row_blocks(len(self), 1 + _BLOCK_CELLS // (len(knots) + levels.shape[1])):
             values, asked = self._values(rows), levels[rows] if len(levels) > 1 else levels
             inner = asked.clip(knots[0], knots[-1])
             cell = (np.searchsorted(knots, inner, "right") - 1).clip(max=len(knots) - 2)
-            low, high = (np.take_along_axis(values, cell + k, axis=1) for k in (0, 1))
+            low, high = (_pick(values, cell + k) for k in (0, 1))
             share = (inner - knots[cell]) / (knots[cell + 1] - knots[cell])
-            lower_scale, upper_scale = self._tail_scales(values)
-            answers[rows] = (
-                np.minimum(low + share * (high - low), high)
-                + lower_scale * np.log(np.minimum(asked / knots[0], 1))
-                - upper_scale * np.log(np.minimum((1 - asked) / (1 - knots[-1]), 1))
-            )
+            answers[rows] = np.minimum(low + share * (high - low), high)
+            if (inner != asked).any():
+                lower_scale, upper_scale = self._tail_scales(values)
+                # Calibration may ask for exactly 0 or 1.
+                answers[rows] += lower_scale * np.log(np.clip(asked / knots[0], 1e-300, 1))
+                answers[rows] -= upper_scale * np.log(
+                    ((1 - asked) / (1 - knots[-1])).clip(1e-16, 1)
+                )
         return answers
 
     def _cdf(self, values: Floats) -> Floats:
-        self._need_grid("probabilities")
-        knots, answers = self.planes.levels, np.empty((len(self), values.shape[1]))
+        knots, answers = self._knots(), np.empty((len(self), values.shape[1]))
         for rows in row_blocks(len(self), 1 + _BLOCK_CELLS // (len(knots) * values.shape[1])):
             grid, asked = self._values(rows), values[rows] if len(values) > 1 else values
             n_passed = (grid[:, None, :] <= asked[:, :, None]).sum(axis=2)
             cell = (n_passed - 1).clip(0, len(knots) - 2)
-            low, high = (np.take_along_axis(grid, cell + k, axis=1) for k in (0, 1))
+            low, high = (_pick(grid, cell + k) for k in (0, 1))
             lower_scale, upper_scale = self._tail_scales(grid)
             with np.errstate(all="ignore"):  # each formula is used only where it is defined
                 inside = knots[cell] + (asked - low) / (high - low) * np.diff(knots)[cell]
@@ -95,28 +64,45 @@ class GridDistribution(Distribution):
             )
         return answers
 
-    def _anchor_values(self, rows: slice) -> Floats:
-        values = fitted_values(self.X[rows], self.planes.coefficients[self.planes.anchors])
-        return np.sort(values) if values.shape[1] > 1 else values
+    def _tail_scales(self, values: Floats) -> tuple[Floats, Floats]:
+        knots = self._knots()
+        low, high = np.searchsorted(knots, [_TAIL - 1e-9, 1 - _TAIL - 1e-9])
+        low, high = np.clip(low, 1, len(knots) - 1), np.clip(high, 0, len(knots) - 2)
+        lower = (values[:, [low]] - values[:, :1]) / np.log(knots[low] / knots[0])
+        upper = (values[:, -1:] - values[:, [high]]) / np.log((1 - knots[high]) / (1 - knots[-1]))
+        return lower, upper
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableDistribution(GridDistribution):
+    knots: Floats
+    table: Floats  # (n_rows, n_knots), each row in increasing order
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def _take(self, rows: Rows) -> "TableDistribution":
+        return replace(self, table=self.table[rows])
+
+    def _knots(self) -> Floats:
+        return self.knots
 
     def _values(self, rows: slice) -> Floats:
-        values, anchors = fitted_values(self.X[rows], self.planes.coefficients), self.planes.anchors
-        walls = np.pad(
-            self._anchor_values(rows), [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf)
-        )
-        values[:, anchors] = walls[:, 1:-1]
-        between = np.searchsorted(anchors, np.arange(values.shape[1]))
-        return np.sort(np.clip(values, walls[:, between], walls[:, between + 1], out=values))
+        return self.table[rows]
+
+    def _quantile(self, levels: Floats) -> Floats:
+        if len(levels) == 1:
+            positions, is_knot = find_levels(self.knots, levels[0])
+            if is_knot.all():
+                return self.table[:, positions]
+        return super()._quantile(levels)
 
     def _tail_scales(self, values: Floats) -> tuple[Floats, Floats]:
-        knots, inner = self.planes.levels, _TAIL_STRETCH
-        lower = (values[:, [inner]] - values[:, :1]) / np.log(knots[inner] / knots[0])
-        upper_span = np.log((1 - knots[-1 - inner]) / (1 - knots[-1]))
-        return lower, (values[:, -1:] - values[:, [-1 - inner]]) / upper_span
+        # A row that rests on a few outcomes has flat ends, and calibration must reach past them.
+        thinnest = _THINNEST_TAIL * (values[:, -1:] - values[:, :1])
+        lower, upper = super()._tail_scales(values)
+        return np.maximum(lower, thinnest), np.maximum(upper, thinnest)
 
-    def _need_grid(self, wanted: str) -> None:
-        if (levels := self._only_levels()) is not None:
-            raise ValueError(
-                f"This model was fitted at quantiles={levels.tolist()} only, so it cannot give "
-                f"{wanted}. Add the levels you need, or fit with quantiles=None to get any."
-            )
+
+def _pick(values: Floats, columns: Indices) -> Floats:
+    return values[:, columns[0]] if len(columns) == 1 else np.take_along_axis(values, columns, 1)

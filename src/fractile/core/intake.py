@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from fractile.core.arrays import Flags, Floats
+from fractile.core.arrays import Flags, Floats, Indices
 from fractile.core.columns import Table, as_numbers
 from fractile.core.schema import Features, Schema, learn_schema
 
@@ -18,6 +18,14 @@ class TrainingData(NamedTuple):
     weights: Floats | None  # positive, averaging one; None if all are equal
     weight_unit: float  # what a weight of one was called by the user
     is_kept: Flags  # for each row given: False if its weight was 0
+
+    def take(self, rows: Indices) -> "TrainingData":
+        weights = None if self.weights is None else self.weights[rows] / self.weights[rows].mean()
+        features, is_kept = self.features.take(rows), np.ones(len(rows), bool)
+        return self._replace(features=features, y=self.y[rows], weights=weights, is_kept=is_kept)
+
+    def full_weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
 
 def read_training_data(

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Flags, Floats, Indices
 
 # What a whole distribution is scored on: 0.05, 0.10, ..., 0.95.
 SCORING_LEVELS = np.arange(1, 20) / 20
@@ -31,6 +31,12 @@ def check_level(level: float, name: str) -> float:
     return float(check_levels(level, name)[0])
 
 
+def find_levels(known: Floats, levels: Floats) -> tuple[Indices, Flags]:
+    """Each level's position among the increasing `known` ones, and whether it is there."""
+    positions = np.searchsorted(known, levels - 1e-12).clip(max=len(known) - 1)
+    return positions, np.abs(known[positions] - levels) <= 1e-12
+
+
 def tail_levels(coverage: float) -> Floats:
     """The ends of the equal-tailed interval, rounded so that 0.9 gives exactly 0.05 and 0.95."""
     tail = (1 - check_level(coverage, "coverage")) / 2
@@ -54,3 +60,9 @@ def graded_levels(n_cells: int) -> Floats:
 def weighted_quantiles(values: Floats, levels: Floats, weights: Floats | None) -> Floats:
     """The smallest values with at least these shares of the weight at or below them."""
     return np.asarray(np.quantile(values, levels, weights=weights, method="inverted_cdf"))
+
+
+def mid_levels(values: Floats) -> Floats:
+    """The quantile level of each value among them all. Ties share one."""
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(((2 * np.cumsum(counts) - counts) / (2 * len(values)))[positions])

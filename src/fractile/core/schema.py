@@ -4,14 +4,14 @@ import contextlib
 import difflib
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Floats, Indices
 from fractile.core.columns import Column, Kind, Table, as_labels, as_numbers, kind_of
 from fractile.core.threads import row_blocks, run_tasks, serial_blas
 
@@ -52,12 +52,27 @@ class Features(NamedTuple):
 
     matrix: Any  # an array, or CSR if the table was sparse
     totals: Floats  # of each column, so NaN where it has a gap
+    find_table: Callable[[], Table]  # as the user gave it, for a Pipeline that picks its columns
+
+    def take(self, rows: Indices | slice) -> "Features":
+        matrix = self.matrix[rows]
+        return Features(matrix, matrix.sum(axis=0), lambda: self.find_table().take_rows(rows))
+
+    def with_column(self, name: str, values: Floats) -> "Features":
+        matrix, totals = (
+            np.column_stack([self.matrix, values]),
+            np.append(self.totals, values.sum()),
+        )
+        return Features(matrix, totals, lambda: self.find_table().with_column(name, values))
 
 
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]
     by_name: bool  # whether the training table had column names to match
+
+    def is_category(self) -> list[bool]:
+        return [feature.kind == "category" for feature in self.features]
 
     def encode(self, table: Table, model_name: str, n_jobs: int | None) -> Features:
         positions = self._locate(table, model_name)
@@ -78,7 +93,7 @@ class Schema:
                     f"Column {self.features[column].name!r} holds an infinity, at row {row}. "
                     "Replace it with a finite number, or with NaN to mark it as missing."
                 )
-        return Features(matrix, totals)
+        return Features(matrix, totals, lambda: table.take_columns(positions))
 
     def _locate(self, table: Table, model_name: str) -> list[int]:
         if self.by_name and table.names is not None:

@@ -1,11 +1,15 @@
 """Run tasks on a thread pool. Kernels release the GIL, so threads are enough."""
 
 import contextlib
+import contextvars
 import functools
+import math
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
@@ -19,18 +23,56 @@ _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []  # an entry for each caller inside `serial_blas`
 
 
+@dataclass
+class _Deadline:
+    time: float
+
+
+_NEVER = _Deadline(math.inf)
+_deadline = contextvars.ContextVar("deadline", default=_NEVER)
+
+
 def run_tasks(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
 ) -> Iterator[Result]:
     """Yield `work(task)` for each task, in order.
 
-    On an error or Ctrl-C, tasks that have not started are dropped.
+    On an error or Ctrl-C, tasks that have not started are dropped, and the rest are out of time.
     """
     n_threads = count_threads(n_jobs) if len(tasks) > 1 else 1
     # A worker that waited for its own pool could wait for ever.
     if n_threads == 1 or threading.current_thread().name.startswith(_WORKER):
         return map(work, tasks)
-    return _pool(n_threads, os.getpid()).map(work, tasks)
+    return _run_on(_pool(n_threads, os.getpid()), work, tasks)
+
+
+def _run_on(
+    pool: ThreadPoolExecutor, work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[Result]:
+    deadline = _Deadline(_deadline.get().time)
+
+    def run(task: Task) -> Result:
+        _deadline.set(deadline)
+        return work(task)
+
+    try:
+        yield from pool.map(run, tasks)
+    finally:
+        deadline.time = -math.inf
+
+
+def is_out_of_time() -> bool:
+    """For a long loop to poll: whether its time limit has passed or its caller has given up."""
+    return time.monotonic() > _deadline.get().time
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    token = _deadline.set(_Deadline(min(_deadline.get().time, time.monotonic() + seconds)))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 @functools.cache

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
+from fractile.core.adapted import AdaptedDistribution
 from fractile.core.arrays import Floats
-from fractile.core.distribution import Distribution, Evidence, Rows
+from fractile.core.distribution import Evidence
 
 Function = Callable[[Floats], Floats]
 
@@ -43,15 +44,10 @@ class Transform:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TransformedDistribution(Distribution):
-    inner: Distribution  # of the transformed target
+class TransformedDistribution(AdaptedDistribution):
+    """`inner` is the distribution of the transformed target."""
+
     transform: Transform
-
-    def __len__(self) -> int:
-        return len(self.inner)
-
-    def _take(self, rows: Rows) -> "TransformedDistribution":
-        return replace(self, inner=self.inner._take(rows))
 
     def _quantile(self, levels: Floats) -> Floats:
         return self.transform.undo(self.inner._quantile(levels))
@@ -66,9 +62,3 @@ class TransformedDistribution(Distribution):
         predicted = replace(self, inner=inner.predicted)
         memo = inner.memo.setdefault(self.transform.inverse, {})
         return Evidence(predicted, self.transform.undo(inner.outcomes), inner.weights, memo)
-
-    def _only_levels(self) -> Floats | None:
-        return self.inner._only_levels()
-
-    def _n_outcomes(self) -> float:
-        return self.inner._n_outcomes()

@@ -127,9 +127,8 @@ class ForestQuantileRegressor(TableModel):
     def _fit(self, data: TrainingData) -> None:
         n_rows, n_columns = data.features.matrix.shape
         bag_size = self._bag_size(n_rows)
-        is_category = [feature.kind == "category" for feature in data.schema.features]
         rows, ranks = prepare_rows(
-            data.features.matrix, is_category, data.y, data.weights, self.n_jobs
+            data.features.matrix, data.schema.is_category(), data.y, data.weights, self.n_jobs
         )
         seeds = check_random_state(self.random_state).randint(
             2**64, size=N_PILOT_TREES + self.n_estimators, dtype=np.uint64

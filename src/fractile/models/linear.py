@@ -14,9 +14,9 @@ from fractile.core.arrays import Flags, Floats, Indices, fitted_values, require
 from fractile.core.distribution import Distribution
 from fractile.core.dummies import Dummies
 from fractile.core.estimator import LEVELS, N_JOBS, TableModel
-from fractile.core.grid import GRID, GridDistribution, Planes
 from fractile.core.intake import TrainingData
 from fractile.core.levels import warn_if_extreme
+from fractile.core.planes import GRID, Planes
 from fractile.core.schema import Features, list_some
 from fractile.core.threads import serial_blas
 from fractile.solver.certificate import Certificate, Outcome
@@ -249,8 +249,7 @@ class LinearQuantileRegressor(TableModel):
         return Constraints(rows, np.broadcast_to(bounds, len(rows)))
 
     def _distribution(self, features: Features) -> Distribution:
-        X = self.dummies_.expand(self.schema_, features)
-        return GridDistribution(self.planes_, X)
+        return self.planes_.predict(self.dummies_.expand(self.schema_, features))
 
     def _validate_state(self) -> None:
         self.dummies_.validate(self.schema_)

@@ -14,8 +14,8 @@ from scipy.special import stdtr, stdtrit
 
 from fractile.core.arrays import Flags, Floats, Indices, require
 from fractile.core.distribution import Distribution, IntervalKind
-from fractile.core.grid import GRID, GridDistribution, Planes
 from fractile.core.levels import check_level
+from fractile.core.planes import GRID, Planes
 from fractile.core.schema import list_some
 from fractile.core.threads import serial_blas
 from fractile.regression import hypotheses
@@ -141,7 +141,7 @@ class QuantileFit:
                 f"{n_rows - len(rows):,} rows, first row {first}, have a gap or a combination of "
                 f"{list_some(self.formula.columns)} that training did not have. Fill or drop them."
             )
-        return GridDistribution(self._fit_process(), design[:, int(self.formula.has_intercept) :])
+        return self._fit_process().predict(design[:, int(self.formula.has_intercept) :])
 
     def wald_test(
         self, restrictions: str | ArrayLike, values: ArrayLike = 0, quantile: float | None = None

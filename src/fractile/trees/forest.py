@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Floats, Indices, effective_size, evenly_spaced
+from fractile.core.levels import mid_levels
 from fractile.core.threads import row_blocks, run_tasks
 from fractile.trees.binning import Bins, learn_bins
 from fractile.trees.categories import order_categories, table_size
@@ -31,14 +32,11 @@ class TrainingRows:
 
     @functools.cached_property
     def effective_size(self) -> int:
-        """Kish's: how many equally weighted rows would tell as much."""
-        weights = self.full_weights()
-        return round(float(weights.sum() ** 2 / (weights**2).sum()))
+        return effective_size(self.full_weights())
 
     def spread_ranks(self, at_most: int) -> Indices:
         """Evenly spaced ranks: a sample stratified by the target."""
-        n_ranks = min(at_most, len(self.y))
-        return (2 * np.arange(n_ranks, dtype=np.int64) + 1) * len(self.y) // (2 * n_ranks)
+        return evenly_spaced(len(self.y), at_most)
 
     def take(self, ranks: Indices) -> "TrainingRows":
         weights = self.weights[ranks] if len(self.weights) else self.weights
@@ -107,7 +105,7 @@ def grow_forest(
     category_codes = np.empty((n_trees, table_size(n_categories)), np.uint16)
     # Dividing by a power of two rounds nothing, and keeps squared targets far from overflow.
     y = np.ldexp(rows.y, -np.frexp(np.abs(rows.y).max())[1])
-    levels = _levels(y) if n_categories.any() else None
+    levels = mid_levels(y) if n_categories.any() else None
 
     def grow(tree: int) -> Nodes:
         state = seeds[tree : tree + 1].copy()
@@ -123,8 +121,3 @@ def grow_forest(
     trees = list(watch(run_tasks(grow, range(n_trees), n_jobs)))
     roots = np.cumsum([0, *map(len, trees)], dtype=np.int64)
     return Forest(rows, np.concatenate(trees), roots, members, in_bag, category_codes)
-
-
-def _levels(y: Floats) -> Floats:
-    """The quantile level of each sorted target. Ties share one."""
-    return (np.searchsorted(y, y, "left") + np.searchsorted(y, y, "right")) / (2 * len(y))

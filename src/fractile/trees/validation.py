@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fractile.core.arrays import Indices, is_sorted, require
+from fractile.core.arrays import are_offsets, is_sorted, require
 from fractile.trees.binning import MAX_BINS
 from fractile.trees.categories import table_size
 from fractile.trees.forest import Forest, TrainingRows
@@ -19,7 +19,7 @@ def validate_forest(forest: Forest, n_columns: int) -> None:
     n_codes = table_size(forest.rows.bins.n_categories)
     require(forest.category_codes.shape == (n_trees, n_codes), "category codes")
     require(forest.nodes.ndim == 2 and forest.nodes.shape[1] == 3, "nodes")
-    require(_are_offsets(forest.roots, n_trees, len(forest.nodes)), "roots")
+    require(are_offsets(forest.roots, n_trees, len(forest.nodes)), "roots")
     for nodes in np.split(forest.nodes, forest.roots[1:-1]):
         _validate_tree(nodes, n_columns, bag_size)
 
@@ -30,7 +30,7 @@ def _validate_rows(rows: TrainingRows, n_columns: int) -> None:
     require(rows.codes.shape == (len(rows.y), n_columns), "training rows")
     require(rows.weights.shape in ((0,), rows.y.shape), "weights")
     require(((rows.weights > 0) & np.isfinite(rows.weights)).all(), "weights")
-    require(bins.edges.ndim == 1 and _are_offsets(bins.offsets, n_columns, len(bins.edges)), "bins")
+    require(bins.edges.ndim == 1 and are_offsets(bins.offsets, n_columns, len(bins.edges)), "bins")
     require((np.diff(bins.offsets) < MAX_BINS).all(), "bins")
     require(n_categories.shape == (n_columns,), "categories")
     require(((n_categories >= 0) & (n_categories <= MAX_CODE)).all(), "categories")
@@ -44,8 +44,3 @@ def _validate_tree(nodes: Nodes, n_columns: int, bag_size: int) -> None:
     good_split = (rule < 2 * n_columns) & (child > np.arange(len(nodes))) & (child < len(nodes) - 1)
     good_leaf = (rule >= THINNED_LEAF) & (start >= 0) & (start < stop) & (stop <= bag_size)
     require(len(nodes) > 0 and np.where(rule >= 0, good_split, good_leaf).all(), "tree")
-
-
-def _are_offsets(offsets: Indices, n_parts: int, total: int) -> bool:
-    spans_all = offsets.shape == (n_parts + 1,) and offsets[0] == 0 and offsets[-1] == total
-    return bool(spans_all) and is_sorted(offsets)
