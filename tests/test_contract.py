@@ -23,11 +23,26 @@ from fractile import names
 from tests.helpers import forest, noisy_line
 
 MODELS = {
+    "auto": fr.AutoQuantileRegressor(
+        None,
+        models={"forest": forest(), "residual": fr.ResidualQuantileRegressor()},
+        random_state=0,
+    ),
+    "boosted": fr.BoostedQuantileRegressor(random_state=0),
+    "bootstrap": fr.BootstrapQuantileRegressor(n_boot=20, random_state=0),
     "forest": forest(),
+    "gaussian-process": fr.GaussianProcessQuantileRegressor(),
+    "least-squares": fr.LeastSquaresQuantileRegressor(),
     "linear": fr.LinearQuantileRegressor(),
+    "neighbors": fr.NeighborsQuantileRegressor(random_state=0),
+    "neural": fr.NeuralQuantileRegressor((32, 32), random_state=0),
+    "per-quantile": fr.PerQuantileRegressor(random_state=0),
+    "residual": fr.ResidualQuantileRegressor(random_state=0),
+    "ridge": fr.RidgeQuantileRegressor(),
     "transformed": fr.TransformedQuantileRegressor(forest(), (np.arcsinh, np.sinh)),
 }
 pytestmark = pytest.mark.filterwarnings("ignore:Not estimable")
+BASELINES = "bootstrap", "gaussian-process", "least-squares", "ridge"  # one shape for all rows
 DECILES = np.arange(1, 10) / 10
 
 
@@ -69,10 +84,11 @@ def test_every_named_model_is_here():
 @parametrize_with_checks(
     list(MODELS.values()),
     expected_failed_checks=lambda model: (
-        {"check_sample_weight_equivalence_on_dense_data": "a repeated row is drawn copy by copy"}
-        if "Forest" in repr(model)
+        {"check_sample_weight_equivalence_on_dense_data": "a repeated row counts as new evidence"}
+        if not isinstance(model, fr.LinearQuantileRegressor | fr.LeastSquaresQuantileRegressor)
         else {}
     ),
+    xfail_strict=False,  # the check's three target values can make two medians agree by chance
 )
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(estimator, check):
@@ -215,27 +231,30 @@ def test_weight_zero_deletes_the_row(model):
     assert_allclose(model.fit(X, y.where(kept), kept).predict_quantiles(X), expected)
 
 
+@without(*BASELINES)
 def test_weights_shape_the_distribution(model):
     model.fit(np.ones((200, 1)), np.repeat([0.0, 10.0], 100), np.repeat([1, 9], 100))
     assert_allclose(model.predict_quantiles([[1]], [0.05, 0.3]), [[0, 10]], atol=1e-12)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
+@without(*BASELINES)
 def test_ties_keep_their_atoms(model, sign):
     X = np.repeat([[0], [1]], [700, 300], axis=0)
     y = sign * np.append(np.zeros(700), np.random.default_rng(0).uniform(-20, -10, 300))
     model.fit(X, y)
     assert_array_equal(model.predict_quantiles([[0]], [0.05, 0.5, 0.95]), [[0, 0, 0]])
     spread = np.sort(sign * model.predict_quantiles([[1]], [0.05, 0.5, 0.95])[0])
-    assert_allclose(spread, [-19.5, -15, -10.5], atol=0.7)
+    assert_allclose(spread, np.quantile(sign * y[700:], [0.05, 0.5, 0.95]), atol=0.7)
 
 
-@without("linear")  # the classical estimator
+@without("linear", "least-squares", "ridge")  # the classical estimators
 def test_a_target_never_negative_is_never_predicted_so(model):
     X, y = noisy_line(300)
     assert model.fit(X, np.exp(y)).predict_quantiles(X, 1e-9).min() >= 0
 
 
+@without("gaussian-process")  # which has none, and would take long
 def test_threads_change_nothing(model):
     X, y = noisy_line(5000)
     alone = configure(model, "n_jobs", 1).fit(X, y).predict_quantiles(X)

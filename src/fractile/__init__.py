@@ -8,10 +8,26 @@ if TYPE_CHECKING:
     from fractile import metrics as metrics
     from fractile.core.distribution import Distribution as Distribution
     from fractile.core.wrappers import predict_distribution as predict_distribution
+    from fractile.evaluation.compare import compare as compare
+    from fractile.evaluation.comparison import Comparison as Comparison
     from fractile.evaluation.evaluate import evaluate as evaluate
     from fractile.evaluation.result import Evaluation as Evaluation
+    from fractile.models.auto import AutoQuantileRegressor as AutoQuantileRegressor
+    from fractile.models.boosted import BoostedQuantileRegressor as BoostedQuantileRegressor
+    from fractile.models.bootstrap import BootstrapQuantileRegressor as BootstrapQuantileRegressor
     from fractile.models.forest import ForestQuantileRegressor as ForestQuantileRegressor
+    from fractile.models.gaussian_process import (
+        GaussianProcessQuantileRegressor as GaussianProcessQuantileRegressor,
+    )
+    from fractile.models.least_squares import (
+        LeastSquaresQuantileRegressor as LeastSquaresQuantileRegressor,
+    )
+    from fractile.models.least_squares import RidgeQuantileRegressor as RidgeQuantileRegressor
     from fractile.models.linear import LinearQuantileRegressor as LinearQuantileRegressor
+    from fractile.models.neighbors import NeighborsQuantileRegressor as NeighborsQuantileRegressor
+    from fractile.models.neural import NeuralQuantileRegressor as NeuralQuantileRegressor
+    from fractile.models.per_quantile import PerQuantileRegressor as PerQuantileRegressor
+    from fractile.models.residual import ResidualQuantileRegressor as ResidualQuantileRegressor
     from fractile.models.transformed import (
         TransformedQuantileRegressor as TransformedQuantileRegressor,
     )
@@ -27,14 +43,26 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package does not import NumPy or numba.
 _MODULES = ("datasets", "metrics")
 _HOMES = {
+    "AutoQuantileRegressor": "models.auto",
+    "BoostedQuantileRegressor": "models.boosted",
+    "BootstrapQuantileRegressor": "models.bootstrap",
+    "Comparison": "evaluation.comparison",
     "Distribution": "core.distribution",
     "Evaluation": "evaluation.result",
     "ForestQuantileRegressor": "models.forest",
+    "GaussianProcessQuantileRegressor": "models.gaussian_process",
+    "LeastSquaresQuantileRegressor": "models.least_squares",
     "LinearQuantileRegressor": "models.linear",
     "ModelFileError": "storage.archive",
+    "NeighborsQuantileRegressor": "models.neighbors",
+    "NeuralQuantileRegressor": "models.neural",
+    "PerQuantileRegressor": "models.per_quantile",
     "QuantileFit": "regression.result",
+    "ResidualQuantileRegressor": "models.residual",
+    "RidgeQuantileRegressor": "models.least_squares",
     "SolverError": "solver.problem",
     "TransformedQuantileRegressor": "models.transformed",
+    "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "load": "storage.archive",
     "predict_distribution": "core.wrappers",

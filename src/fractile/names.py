@@ -1,14 +1,41 @@
 """The table of names that the command line and model files share. A name never changes."""
 
-from fractile.core.estimator import QuantileModel
+from fractile.core.estimator import QuantileModel, TableModel
+from fractile.models.auto import AutoQuantileRegressor
+from fractile.models.boosted import BoostedQuantileRegressor
+from fractile.models.bootstrap import BootstrapQuantileRegressor
 from fractile.models.forest import ForestQuantileRegressor
+from fractile.models.gaussian_process import GaussianProcessQuantileRegressor
+from fractile.models.least_squares import LeastSquaresQuantileRegressor, RidgeQuantileRegressor
 from fractile.models.linear import LinearQuantileRegressor
+from fractile.models.neighbors import NeighborsQuantileRegressor
+from fractile.models.neural import NeuralQuantileRegressor
+from fractile.models.per_quantile import PerQuantileRegressor
+from fractile.models.residual import ResidualQuantileRegressor
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.regression.result import QuantileFit
 
 MODELS: dict[str, type[QuantileModel]] = {
+    "auto": AutoQuantileRegressor,
+    "boosted": BoostedQuantileRegressor,
+    "bootstrap": BootstrapQuantileRegressor,
     "forest": ForestQuantileRegressor,
+    "gaussian-process": GaussianProcessQuantileRegressor,
+    "least-squares": LeastSquaresQuantileRegressor,
     "linear": LinearQuantileRegressor,
+    "neighbors": NeighborsQuantileRegressor,
+    "neural": NeuralQuantileRegressor,
+    "per-quantile": PerQuantileRegressor,
+    "residual": ResidualQuantileRegressor,
+    "ridge": RidgeQuantileRegressor,
     "transformed": TransformedQuantileRegressor,
 }
 FITS = {"quantreg": QuantileFit}  # results that are not estimators
+
+
+def model_named(name: str) -> TableModel:
+    """A new model with its defaults."""
+    choices = {name: model for name, model in MODELS.items() if issubclass(model, TableModel)}
+    if name not in choices:
+        raise ValueError(f"There is no model called {name!r}. Choose from {', '.join(choices)}.")
+    return choices[name]()

@@ -13,16 +13,18 @@ from fractile.core.arrays import Floats, is_sorted, require
 from fractile.core.distribution import Distribution
 from fractile.core.levels import graded_levels
 
+MOST_JUDGED = 20_000  # with these many rows, sampling error in a 90% coverage is 0.2 points
+
 _KNOTS = graded_levels(256)
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 # Intervals include their ends, so with finely rounded targets (ages, percentages) they cover too
 # much. Scoring a tie near its inner side picks the innermost valid quantile; a score on the very
 # side would let noise tip it into the next atom. For a coarse target (small counts, mostly zeros)
-# or a row that is mostly one tie, that would distort the distribution, so they are left to
+# or many rows that are mostly one tie, that would distort the distribution, so they are left to
 # over-cover, as their true quantiles do.
-_COARSE = 0.1  # the share of all rows at the commonest value
-_INNER_SIDE = 0.9
+COARSE = 0.1  # the share of all rows at the commonest value
+_INNER_SIDE = 0.97
 _HEAVY_TIE = 0.5
 _TAIL = 0.2  # levels further in than this pass smoothly from one tail's rule to the other's
 
@@ -64,8 +66,8 @@ def learn_level_map(predicted: Distribution, outcomes: Floats, weights: Floats) 
     # An outcome on an atom could have any score across its mass.
     mass = at_or_below - below
     even = (np.arange(len(mass)) * _GOLDEN_RATIO + 0.5) % 1
-    is_fine = np.unique(outcomes, return_counts=True)[1].max() < _COARSE * len(outcomes)
-    is_light = is_fine & (mass < _HEAVY_TIE)
+    is_fine = np.unique(outcomes, return_counts=True)[1].max() < COARSE * len(outcomes)
+    is_light = is_fine & ((mass < _HEAVY_TIE) | (np.mean(mass >= _HEAVY_TIE) < COARSE))
     lower, upper = (
         _score_quantiles(below + mass * np.where(is_light, side, even), weights)
         for side in (_INNER_SIDE, 1 - _INNER_SIDE)

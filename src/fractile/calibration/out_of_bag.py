@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fractile.calibration.calibrated import CalibratedDistribution
-from fractile.calibration.level_map import LevelMap, learn_level_map
+from fractile.calibration.copies import warn_of_copies
+from fractile.calibration.level_map import MOST_JUDGED, LevelMap, learn_level_map
 from fractile.core.adapted import BoundedDistribution
 from fractile.core.arrays import Indices
 from fractile.core.distribution import Distribution, Evidence
 from fractile.trees.distribution import ForestDistribution
-from fractile.trees.forest import Forest, TrainingRows
+from fractile.trees.forest import Forest
 
-# With these many rows, sampling error in a 90% coverage is 0.2 and 0.4 points.
-_MAP_ROWS, _EVIDENCE_ROWS = 20_000, 5_000
+_EVIDENCE_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +39,10 @@ class OutOfBagCalibration:
 
 def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibration | None:
     """Returns None if every tree saw every row."""
-    ranks = forest.left_out(forest.rows.spread_ranks(_MAP_ROWS))
+    ranks = forest.left_out(forest.rows.spread_ranks(MOST_JUDGED))
     if len(ranks) == 0:
         return None
-    _warn_of_copies(forest.rows)
+    warn_of_copies(forest.rows.codes, forest.rows.y)
 
     def learn(trees: Forest, ranks: Indices) -> tuple[LevelMap, float]:
         predicted = ForestDistribution.out_of_bag(trees, ranks, n_jobs)
@@ -71,22 +70,3 @@ def calibrate_out_of_bag(forest: Forest, n_jobs: int | None) -> OutOfBagCalibrat
             step = min((noise - 1 / n_trees) / (half_noise - noise), 1)
             level_map = level_map.extrapolate(half_map, step)
     return OutOfBagCalibration(level_map)
-
-
-def _warn_of_copies(rows: TrainingRows) -> None:
-    """A row whose copy is in the bag is not held out, but only the user knows if copies recur."""
-    n_rows = len(rows.y)
-    _, targets, counts = np.unique(rows.y, return_inverse=True, return_counts=True)
-    if len(counts) > 0.95 * n_rows or counts.max() > 0.2 * n_rows or n_rows < 100:
-        return
-    factors = np.random.default_rng(0).integers(2**62, size=rows.codes.shape[1] + 1)
-    features = np.einsum("ij,j->i", rows.codes, factors[1:], dtype=np.int64)
-    n_repeats = n_rows - len(pd.unique(features))
-    n_copies = n_rows - len(pd.unique(features + targets * factors[0]))
-    # With few distinct rows, or repeats whose targets differ too, copies are natural.
-    if 0.05 * n_rows < n_copies < 0.8 * n_rows and n_copies > 0.9 * n_repeats:
-        warnings.warn(
-            f"{n_copies:,} of {n_rows:,} rows are exact copies of others, so intervals will be too "
-            "narrow for rows that are really new. Drop the copies, or turn them into weights.",
-            stacklevel=2,
-        )

@@ -18,10 +18,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+# Written out, since the table of names would import every model.
+_MODEL_NAMES = (
+    "auto, boosted, bootstrap, forest, gaussian-process, least-squares, linear, neighbors, neural, "
+    "per-quantile, residual, ridge"
+)
+
 Data = Annotated[Path, Argument(help="A CSV or Parquet file.")]
 ModelFile = Annotated[Path, Argument(help="A model file from `fractile fit`.")]
 Target = Annotated[str, Option(help="The column to predict.")]
 Weight = Annotated[str | None, Option(help="A column of row weights.")]
+Group = Annotated[
+    str | None, Option(help="A column whose rows are held out together, such as a customer.")
+]
+Ignore = Annotated[list[str] | None, Option(help="A column to leave out.")]
+Categorical = Annotated[list[str] | None, Option(help="A column to read as labels.")]
 Coverage = Annotated[float, Option(help="The share of outcomes that intervals should hold.")]
 Kind = Annotated[str, Option(help="Interval kind: equal-tailed, shortest or highest-density.")]
 DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows that have no target.")]
@@ -58,14 +69,15 @@ def fit(
     data: Data,
     target: Target,
     output: Annotated[Path, Option("--output", "-o", help="Where to save the model.")],
-    model: Annotated[str, Option(help="The kind of model.")] = "forest",
+    model: Annotated[str, Option(help=f"One of {_MODEL_NAMES}.")] = "boosted",
     transform: Annotated[str | None, Option(help="Fit on the log, log1p or logit scale.")] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", help="A model parameter, such as n_estimators=500.")
+        list[str] | None, Option("--set", help="A model parameter, such as learning_rate=0.05.")
     ] = None,
-    ignore: Annotated[list[str] | None, Option(help="A column to leave out.")] = None,
-    categorical: Annotated[list[str] | None, Option(help="A column to read as labels.")] = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
     weight: Weight = None,
+    group: Group = None,
     drop_missing: DropMissing = False,
     decimal: Decimal = None,
     date_format: DateFormat = None,
@@ -73,12 +85,40 @@ def fit(
     """Fit a model and save it."""
     from fractile.cli.fit import build_model, fit_and_save
     from fractile.cli.reading import Reader
+    from fractile.cli.training import Roles
 
     estimator = build_model(model, transform, settings or [])
-    reader = Reader(data, decimal, date_format)
-    fit_and_save(
-        estimator, reader, output, target, weight, ignore or [], categorical or [], drop_missing
-    )
+    roles = Roles(target, weight, group, ignore, categorical, drop_missing)
+    fit_and_save(estimator, Reader(data, decimal, date_format), roles, output)
+
+
+@app.command(epilog="Example: fractile compare homes.csv --target price --models boosted,forest")
+def compare(
+    data: Data,
+    target: Target,
+    models: Annotated[
+        str | None, Option(help=f"Any of {_MODEL_NAMES}, with commas between. [default: five]")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="[default: 5, or 1 held-out fifth if large]")
+    ] = None,
+    coverage: Coverage = 0.9,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    weight: Weight = None,
+    group: Group = None,
+    drop_missing: DropMissing = False,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Cross-validate several models on the same folds."""
+    from fractile.cli.compare import compare_on_file
+    from fractile.cli.reading import Reader
+    from fractile.cli.training import Roles
+
+    roles = Roles(target, weight, group, ignore, categorical, drop_missing)
+    compare_on_file(Reader(data, decimal, date_format), roles, models, folds, coverage, as_json)
 
 
 @app.command(epilog="Example: fractile predict homes.fractile new.csv -o scored.csv")
@@ -139,7 +179,7 @@ def regress(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also write the coefficients to a CSV file.")
     ] = None,
-    categorical: Annotated[list[str] | None, Option(help="A column to read as labels.")] = None,
+    categorical: Categorical = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
     as_json: Json = False,
@@ -172,7 +212,7 @@ def main() -> None:
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
         )
-    except (ArithmeticError, TypeError, ValueError) as error:
+    except (ArithmeticError, ImportError, TypeError, ValueError) as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. Use fewer rows or a smaller model.")

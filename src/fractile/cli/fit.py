@@ -5,61 +5,54 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from fractile.cli.examples import read_examples
 from fractile.cli.reading import Reader
-from fractile.cli.source import INDEX_NAMES, check_destination
-from fractile.core.estimator import TableModel
+from fractile.cli.source import check_destination
+from fractile.cli.training import Roles, read_training
 from fractile.core.schema import Feature
-from fractile.core.text import table
+from fractile.core.text import number, percent, table
+from fractile.core.wrappers import fit_keywords, takes_groups
+from fractile.models.auto import Entry
 from fractile.models.transformed import TransformedQuantileRegressor
-from fractile.names import MODELS
+from fractile.names import model_named
 from fractile.storage.archive import save
 
 
 def build_model(name: str, transform: str | None, settings: list[str]) -> Any:
-    choices = {name: model for name, model in MODELS.items() if issubclass(model, TableModel)}
-    if name not in choices:
-        raise ValueError(f"--model takes one of {', '.join(choices)}, but got {name!r}.")
-    model = choices[name]()
+    model = model_named(name)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)  # the same command gives the same model
     model.set_params(**dict(map(_parse_setting, settings)))
     return TransformedQuantileRegressor(model, transform) if transform else model
 
 
-def fit_and_save(
-    model: Any,
-    reader: Reader,
-    output: Path,
-    target: str,
-    weight: str | None,
-    ignore: list[str],
-    categorical: list[str],
-    drop_missing: bool,
-) -> None:
+def fit_and_save(model: Any, reader: Reader, roles: Roles, output: Path) -> None:
     check_destination(output, reader.path)
-    left_out = {reader.find(name) for name in (target, weight, *ignore) if name is not None}
-    row_numbers = [column for column in reader.types if column in INDEX_NAMES]
-    left_out.update(row_numbers)
-    labelled = set(map(reader.find, categorical))
-    features = {
-        column: Feature(column, "category" if column in labelled else reader.kind_of(column))
-        for column in reader.types
-        if column not in left_out
-    }
-    examples = read_examples(reader, features, target, weight, drop_missing)
-    filled = [column for column in features if examples.table[column].notna().any()]
-    if not filled:
-        raise ValueError(f"{reader.path} has no column left to predict {target!r} from.")
-    model.fit(examples.table[filled], examples.y, examples.weights)
+    if roles.group and not takes_groups(model):
+        raise ValueError("This model cannot hold out whole groups. Use --model boosted.")
+    X, y, weights, groups, left_out = read_training(reader, roles)
+    model.fit(X, y, weights, **fit_keywords(model, groups=groups))
     save(model, output)
 
-    gaps = examples.table.isna().sum()
+    gaps = X.isna().sum()
     rows = [[f.name, _describe(f), f"{gaps[f.name]:,}"] for f in model.schema_.features]
-    rows += [[column, "empty, left out", ""] for column in features if column not in filled]
-    rows += [[column, "an index, left out", ""] for column in row_numbers]
+    rows += [[column, f"{why}, left out", ""] for column, why in left_out.items()]
     print(table([["Feature", "Read as", "Gaps"], *rows], n_left=2))
-    print(f"\nFitted {examples.y.name!r} on {len(examples.y):,} rows. Saved to {output}.")
+    if entries := getattr(getattr(model, "model_", model), "entries_", None):
+        print(f"\n{_leaderboard(entries)}")
+    print(f"\nFitted {y.name!r} on {len(y):,} rows. Saved to {output}.")
+
+
+def _leaderboard(entries: tuple[Entry, ...]) -> str:
+    rows = [
+        [
+            entry.model,
+            entry.note or number(entry.pinball),
+            percent(entry.weight),
+            f"{entry.seconds or 0:.1f}",
+        ]
+        for entry in sorted(entries, key=lambda entry: (bool(entry.note), entry.pinball))
+    ]
+    return table([["Model", "Held-out pinball", "Weight", "Seconds"], *rows])
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:

@@ -37,7 +37,8 @@ class Dummies:
                 parts.append(means[j : j + 1])
             else:
                 codes = matrix[:, j][~np.isnan(matrix[:, j])].astype(np.int64)
-                parts.append(np.bincount(codes)[first:] / len(codes))
+                counts = np.bincount(codes, minlength=len(schema.features[j].categories))
+                parts.append(counts[first:] / max(len(codes), 1))
         return cls(np.concatenate(parts), has_intercept)
 
     def names(self, schema: Schema) -> list[str]:
@@ -47,7 +48,7 @@ class Dummies:
             names += [feature.name] if first is None else labels
         return names
 
-    def expand(self, schema: Schema, features: Features) -> Any:
+    def expand(self, schema: Schema, features: Features, fill_numbers: bool = True) -> Any:
         matrix, firsts = features.matrix, self._firsts(schema)
         if scipy.sparse.issparse(matrix):
             filled = np.where(np.isnan(matrix.data), self.means[matrix.indices], matrix.data)
@@ -63,7 +64,7 @@ class Dummies:
             is_gap = np.isnan(matrix[:, j])
             if first is None:
                 values[:, j], columns[:, j] = (
-                    np.where(is_gap, self.means[offset], matrix[:, j]),
+                    np.where(is_gap & fill_numbers, self.means[offset], matrix[:, j]),
                     offset,
                 )
                 offset += 1

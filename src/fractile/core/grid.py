@@ -4,6 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from fractile.core.arrays import Floats, Indices
 from fractile.core.distribution import Distribution, Rows
@@ -102,6 +103,16 @@ class TableDistribution(GridDistribution):
         thinnest = _THINNEST_TAIL * (values[:, -1:] - values[:, :1])
         lower, upper = super()._tail_scales(values)
         return np.maximum(lower, thinnest), np.maximum(upper, thinnest)
+
+
+def at_knots(levels: Floats, table: Floats, knots: Floats) -> Floats:
+    """Fill in a table of a few levels. Quantiles are nearly straight against normal scores."""
+    if np.array_equal(levels, knots):
+        return table
+    position = np.interp(ndtri(knots), ndtri(levels), np.arange(len(levels)))
+    cell = np.minimum(position.astype(np.int64), len(levels) - 2)
+    low, high = table[:, cell], table[:, cell + 1]
+    return np.asarray(np.minimum(low + (position - cell) * (high - low), high))
 
 
 def _pick(values: Floats, columns: Indices) -> Floats:

@@ -71,6 +71,12 @@ class Schema:
     features: tuple[Feature, ...]
     by_name: bool  # whether the training table had column names to match
 
+    def with_number(self, name: str) -> "Schema":
+        """With one more column, whose name is changed if it is taken."""
+        while name in (feature.name for feature in self.features):
+            name += "_"
+        return Schema((*self.features, Feature(name, "number")), self.by_name)
+
     def is_category(self) -> list[bool]:
         return [feature.kind == "category" for feature in self.features]
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from fractile.core.distribution import Distribution
 from fractile.core.estimator import QuantileModel
@@ -28,13 +30,32 @@ def final_model(model: Any) -> QuantileModel:
     return model
 
 
-def weight_argument(model: Any, sample_weight: Any) -> dict[str, Any]:
-    """The keyword by which `model.fit` hands weights to its final step."""
+def fit_keywords(model: Any, **arguments: Any) -> dict[str, Any]:
+    """The keywords by which `model.fit` hands those that are not None to its final step."""
     prefix = ""
     while isinstance(model, Pipeline):
         name, model = model.steps[-1]
         prefix += f"{name}__"
-    return {} if sample_weight is None else {f"{prefix}sample_weight": sample_weight}
+    return {prefix + name: value for name, value in arguments.items() if value is not None}
+
+
+def takes_groups(model: Any) -> bool:
+    """Whether a model, or the one that it wraps, can hold out whole groups."""
+    model = final_model(model)
+    inner = model.get_params(deep=False).get("model")
+    return takes_groups(inner) if inner is not None else bool(has_fit_parameter(model, "groups"))
+
+
+def prepared(estimator: Any, seed: int, n_jobs: int | None) -> Any:
+    """A copy that takes the outer model's seed and threads, unless it was given its own."""
+    model = clone(estimator)
+    given = {"random_state": seed, "n_jobs": n_jobs}
+    unset = {
+        key: given[name]
+        for key, value in model.get_params().items()
+        if (name := key.rpartition("__")[2]) in given and value is None
+    }
+    return model.set_params(**unset)
 
 
 def _unwrap(model: Any) -> Any:

@@ -124,6 +124,13 @@ class ForestQuantileRegressor(TableModel):
         raw = ForestDistribution.out_of_bag(self.forest_, self.row_ranks_, self.n_jobs)
         return self._calibrated(raw)
 
+    def _out_of_bag(self, rows: Indices) -> Distribution | None:
+        """For these training rows, unless every tree learned from one of them."""
+        ranks = self.row_ranks_[rows]
+        if not self.forest_.count_out_of_bag(ranks).all():
+            return None
+        return self._calibrated(ForestDistribution.out_of_bag(self.forest_, ranks, self.n_jobs))
+
     def _fit(self, data: TrainingData) -> None:
         n_rows, n_columns = data.features.matrix.shape
         bag_size = self._bag_size(n_rows)

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import KFold, check_cv
+from sklearn.model_selection import KFold
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fractile.calibration.splitting import user_splits
 from fractile.core.arrays import Flags, Floats, Indices, fitted_values, require
 from fractile.core.distribution import Distribution
 from fractile.core.dummies import Dummies
@@ -200,7 +201,7 @@ class LinearQuantileRegressor(TableModel):
     ) -> Floats:
         if self.penalty != "cv":
             return np.full(len(levels), float(self.penalty))
-        splits = self._splits(is_kept)
+        splits = self._splits(data.y, is_kept)
 
         def choose(levels: Floats) -> float:
             return cross_validate(data, levels, self.l1_ratio, restrictions, splits)
@@ -220,15 +221,10 @@ class LinearQuantileRegressor(TableModel):
             np.exp(np.interp(levels, tried, relative)) * np.sqrt(levels * (1 - levels))
         )
 
-    def _splits(self, is_kept: Flags) -> list[tuple[Indices, Indices]]:
-        position = np.cumsum(is_kept) - 1
+    def _splits(self, y: Floats, is_kept: Flags) -> list[tuple[Indices, Indices]]:
         if isinstance(self.cv, int):
-            return list(KFold(self.cv, shuffle=True, random_state=0).split(position[is_kept]))
-        # The user's folds number the rows as the user does, including those of weight 0.
-        return [
-            (position[train[is_kept[train]]], position[test[is_kept[test]]])
-            for train, test in check_cv(self.cv).split(position)
-        ]
+            return list(KFold(self.cv, shuffle=True, random_state=0).split(y))
+        return user_splits(self.cv, is_kept, y)
 
     def _constraints(self, n_terms: int) -> Constraints | None:
         if self.constraints is None:

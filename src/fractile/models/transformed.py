@@ -13,7 +13,7 @@ from fractile.core.distribution import Distribution
 from fractile.core.estimator import QuantileModel
 from fractile.core.intake import read_target, read_weights
 from fractile.core.transforms import NAMED_TRANSFORMS, Function, Transform, TransformedDistribution
-from fractile.core.wrappers import final_model, predict_distribution, weight_argument
+from fractile.core.wrappers import final_model, fit_keywords, predict_distribution
 
 
 class TransformedQuantileRegressor(QuantileModel):
@@ -46,8 +46,14 @@ class TransformedQuantileRegressor(QuantileModel):
         self.model = model
         self.transformation = transformation
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit a copy of the model on the transformed `y`."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit a copy of the model on the transformed `y`. `groups` is for models that take it."""
         self._validate_params()
         final_model(self.model)
         weights = read_weights(sample_weight)
@@ -56,7 +62,7 @@ class TransformedQuantileRegressor(QuantileModel):
             y = np.where(weights > 0, y, y[weights.argmax()])
         targets, positions = np.unique(y, return_inverse=True)
         images = self._checked_images(targets)
-        fit_arguments = weight_argument(self.model, sample_weight)
+        fit_arguments = fit_keywords(self.model, sample_weight=sample_weight, groups=groups)
         self.model_ = clone(self.model).fit(X, images[positions], **fit_arguments)
         self.targets_, self.images_ = targets, images
         return self

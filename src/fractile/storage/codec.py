@@ -6,12 +6,14 @@ The one choice left to the file is which model, from the table of names.
 
 import dataclasses
 import functools
+import inspect
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn import model_selection
 from sklearn.base import BaseEstimator
 
 from fractile.core.arrays import require
@@ -22,6 +24,17 @@ Arrays = dict[str, np.ndarray[Any, Any]]
 ReadArray = Callable[[str, np.dtype[Any]], np.ndarray[Any, Any]]
 
 _NAMES = {model: name for name, model in MODELS.items()}
+_SPLITTERS = {
+    name: getattr(model_selection, name)
+    for name in (
+        "GroupKFold",
+        "GroupShuffleSplit",
+        "KFold",
+        "LeaveOneGroupOut",
+        "ShuffleSplit",
+        "TimeSeriesSplit",
+    )
+}
 _FIT_NAMES = {fit: name for name, fit in FITS.items()}
 
 
@@ -116,9 +129,17 @@ def _describe(model: Any) -> dict[str, Any]:
 def _parameter(value: Any) -> Any:
     if isinstance(value, BaseEstimator):
         return _describe(value)
+    if type(value) in _SPLITTERS.values():
+        names = inspect.signature(type(value)).parameters
+        parameters = {name: _parameter(getattr(value, name)) for name in names}
+        return {"splitter": type(value).__name__, "parameters": parameters}
+    if isinstance(value, Mapping):
+        return {"items": {str(key): _parameter(part) for key, part in value.items()}}
+    if isinstance(value, tuple):
+        return {"tuple": [_parameter(part) for part in value]}
     if isinstance(value, np.random.RandomState):
         return None  # its draws are already in the fitted state
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_parameter(part) for part in value]
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -130,13 +151,28 @@ def _parameter(value: Any) -> Any:
 def _build(description: dict[str, Any]) -> QuantileModel:
     if description["class"] not in MODELS:
         raise ValueError(f"it holds a {description['class']!r} model, which this version lacks")
-    parameters = {
-        name: _build(value) if isinstance(value, dict) else value
-        for name, value in description["parameters"].items()
-    }
-    model = MODELS[description["class"]](**parameters)
+    model = MODELS[description["class"]](**_arguments(description["parameters"]))
     model._validate_params()
     return model
+
+
+def _arguments(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: _argument(value) for name, value in parameters.items()}
+
+
+def _argument(data: Any) -> Any:
+    match data:
+        case {"splitter": name, "parameters": parameters}:
+            return _SPLITTERS[name](**_arguments(parameters))
+        case {"items": items}:
+            return _arguments(items)
+        case {"tuple": parts}:
+            return tuple(map(_argument, parts))
+        case dict():
+            return _build(data)
+        case list():
+            return list(map(_argument, data))
+    return data
 
 
 def _not_ours(what: str) -> TypeError:

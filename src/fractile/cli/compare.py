@@ -1,0 +1,23 @@
+"""`fractile compare`."""
+
+import json
+
+from fractile.cli.reading import Reader
+from fractile.cli.training import Roles, read_training
+from fractile.evaluation.compare import compare
+
+
+def compare_on_file(
+    reader: Reader,
+    roles: Roles,
+    models: str | None,
+    folds: int | None,
+    coverage: float,
+    as_json: bool,
+) -> None:
+    names = [name.strip() for name in models.split(",")] if models else None
+    X, y, weights, groups, _ = read_training(reader, roles)
+    result = compare(
+        names, X, y, cv=folds or "auto", coverage=coverage, groups=groups, sample_weight=weights
+    )
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result)

@@ -1,0 +1,91 @@
+"""Put features and targets on a common scale, so that no result depends on their units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fractile.core.arrays import Floats, Indices, evenly_spaced, require
+from fractile.core.schema import Schema
+
+_SAMPLE_ROWS = 20_000
+_LINEAR_RANGE = 4.0  # standard units; beyond it a feature grows as a logarithm
+_MOST_DUMMIES = 64  # for each column
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    """A median and a mean absolute deviation: of the target, or of each column of a matrix."""
+
+    center: Floats
+    spread: Floats  # 0 for a constant
+
+    @classmethod
+    def learn(cls, values: Floats) -> "Standard":
+        values = values.reshape(len(values), -1)
+        sample = np.sort(values[evenly_spaced(len(values), _SAMPLE_ROWS)], axis=0)
+        n_present = np.count_nonzero(~np.isnan(sample), axis=0)
+        center = np.nan_to_num(np.take_along_axis(sample, n_present[None] // 2, axis=0)[0])
+        distances = np.sort(np.nan_to_num(np.abs(sample - center), nan=-1), axis=0)
+        # A few wild values must not squeeze all others into a point.
+        usual = distances[-1 - len(sample) // 100]
+        spread = (distances.clip(0, np.where(usual > 0, usual, np.inf)) / n_present.clip(1)).sum(0)
+        for j in np.flatnonzero(spread == 0):  # the sample may have missed a rare value
+            spread[j] = np.nan_to_num(np.abs(values[:, j] - center[j])).max()
+        return cls(center, spread)
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.center) / np.where(self.spread > 0, self.spread, np.inf)
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.spread + self.center
+
+    def tame(self, values: Floats) -> Floats:
+        """Standard units, with far values drawn in. Order and gaps are kept."""
+        units = self.apply(values)
+        is_far = np.abs(units) > _LINEAR_RANGE
+        far = units[is_far].clip(-1e300, 1e300)
+        units[is_far] = np.sign(far) * (_LINEAR_RANGE + np.log1p(np.abs(far) - _LINEAR_RANGE))
+        return units
+
+    def validate(self, n_columns: int) -> None:
+        require(self.center.shape == self.spread.shape == (n_columns,), "scales")
+        require(np.isfinite(self.center).all() and np.isfinite(self.spread).all(), "scales")
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Rows as points, for models that measure distances or multiply matrices.
+
+    A number is in tamed standard units, and a gap is at the median, with a flag if the column had
+    gaps in training. A column's commonest categories each get a flag; others, and gaps, get none.
+    """
+
+    standard: Standard
+    numbers: Indices  # the columns that are
+    flagged: Indices  # those of them that had gaps
+    dummies: Indices  # (n_dummies, 2): a column and one of its categories
+
+    @classmethod
+    def learn(cls, schema: Schema, matrix: Floats) -> "Coordinates":
+        numbers = np.flatnonzero(np.logical_not(schema.is_category()))
+        dummies = [
+            (column, code)
+            for column, feature in enumerate(schema.features)
+            for code in range(min(len(feature.categories), _MOST_DUMMIES))
+        ]
+        flagged = np.intersect1d(numbers, np.flatnonzero(np.isnan(matrix).any(axis=0)))
+        return cls(Standard.learn(matrix), numbers, flagged, np.array(dummies, int).reshape(-1, 2))
+
+    def __len__(self) -> int:
+        return len(self.numbers) + len(self.flagged) + len(self.dummies)
+
+    def of(self, matrix: Floats) -> Floats:
+        numbers = np.nan_to_num(self.standard.tame(matrix)[:, self.numbers], copy=False)
+        columns, codes = self.dummies.T
+        return np.hstack([numbers, np.isnan(matrix[:, self.flagged]), matrix[:, columns] == codes])
+
+    def validate(self, n_columns: int) -> None:
+        self.standard.validate(n_columns)
+        require(self.dummies.shape[1:] == (2,), "columns")
+        for columns in (self.numbers, self.flagged, self.dummies[:, 0]):
+            require(columns.ndim == 1 and np.isin(columns, range(n_columns)).all(), "columns")
