@@ -7,9 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fractile as fr
+from fractile.core.estimator import TableModel
+from fractile.names import MODELS
 from tests.helpers import forest
 
-FIT = "fit homes.csv --target price -o model --set n_estimators=50"
+FIT = "fit homes.csv --target price -o model --model forest --set n_estimators=50"
 
 
 @pytest.fixture
@@ -57,6 +59,29 @@ def test_predict_keeps_many_rows_in_order_and_unchanged(run, homes):
     )
 
 
+def test_help_lists_every_model_and_each_one_fits(run, homes):
+    names = [name for name, kind in MODELS.items() if issubclass(kind, TableModel)]
+    assert ",".join(names) in "".join(run("fit --help").out.split())
+    homes[["age", "living_area", "price"]][:99].to_csv("few.csv", index=False)
+    for name in names:
+        printed = run(f"fit few.csv --target price -o model --model {name}").out
+        assert ("Held-out pinball" in printed) == (name == "auto")
+        assert len(run("predict model few.csv").out.splitlines()) == 100
+
+
+def test_compare_and_groups_give_what_the_library_gives(run, homes):
+    X, y, groups = homes.drop(columns=["price", "neighborhood"]), homes.price, homes.neighborhood
+    options = "homes.csv --target price --group neighborhood"
+    printed = json.loads(run(f"compare {options} --models ridge,residual --folds 3 --json").out)
+    expected = fr.compare(["ridge", "residual"], X, y, cv=3, groups=groups).standings["residual"]
+    assert printed["standings"]["residual"]["pinball"] == pytest.approx(expected.pinball)
+
+    run(f"fit {options} -o model")
+    model = fr.BoostedQuantileRegressor(random_state=0).fit(X, y, groups=groups)
+    assert_allclose(fr.load("model").predict(X), model.predict(X))
+    assert "cannot hold out whole groups" in run(f"fit {options} -o model --model forest").error
+
+
 def test_new_categories_are_counted(run, homes):
     homes[:3].assign(neighborhood=["NAmes", "Atlantis", None]).to_csv("new.csv", index=False)
     assert "'neighborhood', taken as a gap: 1." in run("predict model new.csv").err
@@ -85,7 +110,7 @@ def test_fit_takes_weights_and_leaves_out_what_it_is_told_to(run, homes):
         ("fit bad --target y", "y\n1\n", "no column left"),
         ("fit nowhere.csv --target y", "", "nowhere.csv: No such file"),
         ("fit homes.csv --target prise", "", "Did you mean 'price'"),
-        ("fit homes.csv --target price --model tree", "", "one of forest"),
+        ("fit homes.csv --target price --model tree", "", "Choose from auto, boosted"),
         ("fit homes.csv --target price --set trees=3", "", "'trees'"),
         ("predict model bad", "lot_area,age\n1,2\n", "no column 'neighborhood'"),
         ("predict model homes.csv --quantiles 50", "", "For 50%, pass 0.5"),

@@ -102,7 +102,3 @@ class Folds:
         parts = list(run_tasks(lambda k: predict(k, rows[judges == k]), used, self.n_jobs))
         order = np.argsort(np.argsort(judges, kind="stable"))
         return np.concatenate(parts)[order] if parts else np.empty(0)
-
-    def disagreement(self, predict: Callable[[int, Indices], Floats]) -> Floats:
-        """For each paired row, the second member's prediction less the first's."""
-        return self.gather(predict, self.paired, second=True) - self.gather(predict, self.paired)

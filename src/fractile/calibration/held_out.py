@@ -1,27 +1,42 @@
 """Calibrate a model that predicts tables of quantiles, on its predictions for held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fractile.calibration.atoms import Atoms, learn_atoms
+from fractile.calibration.averaging import for_the_mean
 from fractile.calibration.calibrated import CalibratedDistribution
 from fractile.calibration.folds import Folds
-from fractile.calibration.level_map import LevelMap, learn_level_map
+from fractile.calibration.level_map import LevelMap, learn_level_map, score_outcomes
 from fractile.core.adapted import BoundedDistribution
-from fractile.core.arrays import Floats, effective_size, evenly_spaced, is_sorted, require
+from fractile.core.arrays import Floats, Indices, effective_size, evenly_spaced, is_sorted, require
 from fractile.core.distribution import Distribution, Evidence
 from fractile.core.grid import TableDistribution
 from fractile.core.intake import TrainingData
 
 _EVIDENCE_ROWS = 2_000
-_FARTHEST = 4  # in half-widths of the 90% interval; no single outlier counts for more
 
 
 class HeldOut(NamedTuple):
-    table: Floats  # for `Folds.judged`, the quantiles at the knots
-    disagreement: Floats  # for `Folds.paired`; zero unless the model is a mean of members
+    """Tables of quantiles at the knots."""
+
+    table: Floats  # for `Folds.judged`, by each row's judge
+    second: Floats  # for `Folds.paired`, by the second judge
+
+    @classmethod
+    def of_mean(cls, predict: Callable[[int, Indices], Floats], folds: Folds) -> "HeldOut":
+        """For a model that is the mean of its members, which `predict(split, rows)` asks."""
+        table = folds.gather(predict, folds.judged)
+        second = folds.gather(predict, folds.paired, second=True)
+        return cls(table, second.reshape(-1, table.shape[1]))
+
+    @classmethod
+    def of_one(cls, table: Floats, folds: Folds) -> "HeldOut":
+        """For a model that is fitted once, and so gains nothing from averaging."""
+        return cls(table, table[np.searchsorted(folds.judged, folds.paired)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,43 +105,21 @@ def calibrate_table(
         return plain
 
     predicted = plain.uncorrected(table)
-    y = np.where(
-        np.isin(y, atoms.values), y, _as_for_the_mean(predicted, y, weights, held_out, folds)
-    )
+    level_map = learn_level_map(predicted, y, weights)
+    paired = np.searchsorted(rows, folds.paired)
+    if not np.array_equal(table[paired], held_out.second):
+        tables = table[paired], held_out.second, table[paired] / 2 + held_out.second / 2
+        scores = np.array([score_outcomes(plain.uncorrected(t), y[paired]) for t in tables])
+        level_map = for_the_mean(level_map, scores, weights[paired], len(folds.splits))
     kept = evenly_spaced(len(y), _EVIDENCE_ROWS)
     correction = Correction(
-        learn_level_map(predicted, y, weights),
+        level_map,
         effective_size(data.full_weights()[folds.tested]),
         table[kept],
         y[kept],
         weights[kept],
     )
     return TableCalibration(knots, atoms, plain.bounds, correction)
-
-
-def _as_for_the_mean(
-    predicted: Distribution, y: Floats, weights: Floats, held_out: HeldOut, folds: Folds
-) -> Floats:
-    """Draw outcomes in by as much as the mean of all members errs less than one of them.
-
-    Without this, 90% intervals would cover up to 94%. The members' own part of the squared error
-    goes as 1 / members, so one member and the mean of two show where the mean of all ends up. The
-    two sides are measured apart, since a sharp edge gains far more than a long tail.
-    """
-    if not held_out.disagreement.any():
-        return y
-    median, *ends = predicted.quantile([0.5, 0.05, 0.95]).T
-    paired, n_members = np.searchsorted(folds.judged, folds.paired), len(folds.splits)
-    # By the first member, the second, and their mean.
-    errors = (y - median)[paired] - np.outer([0, 1, 0.5], held_out.disagreement)
-    factors = []
-    for end in ends:
-        reach = (end - median)[paired]
-        sizes = np.divide(errors, reach, np.zeros_like(errors), where=reach != 0).clip(0, _FARTHEST)
-        first, second, mean = sizes**2 @ weights[paired]
-        kept = 2 * mean / (first + second) if first + second else 1
-        factors.append(np.sqrt(np.clip(1 - 2 * (1 - kept) * (1 - 1 / n_members), 1 / n_members, 1)))
-    return np.asarray(median + (y - median) * np.where(y < median, *factors))
 
 
 def _bounds(y: Floats, atoms: Atoms, allow_negative: bool) -> Floats:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fractile.calibration.ranks import expected_quantiles
 from fractile.core.arrays import Floats, is_sorted, require
 from fractile.core.distribution import Distribution
 from fractile.core.levels import graded_levels
@@ -59,17 +60,17 @@ class LevelMap:
         require(is_sorted(self.wanted) and is_sorted(self.asked), "level map order")
 
 
+def score_outcomes(predicted: Distribution, outcomes: Floats) -> Floats:
+    below, mass, even = _atoms_at(predicted, outcomes)
+    return below + mass * even
+
+
 def learn_level_map(predicted: Distribution, outcomes: Floats, weights: Floats) -> LevelMap:
-    below, at_or_below = predicted._cdf(
-        np.column_stack([np.nextafter(outcomes, -np.inf), outcomes])
-    ).T
-    # An outcome on an atom could have any score across its mass.
-    mass = at_or_below - below
-    even = (np.arange(len(mass)) * _GOLDEN_RATIO + 0.5) % 1
+    below, mass, even = _atoms_at(predicted, outcomes)
     is_fine = np.unique(outcomes, return_counts=True)[1].max() < COARSE * len(outcomes)
     is_light = is_fine & ((mass < _HEAVY_TIE) | (np.mean(mass >= _HEAVY_TIE) < COARSE))
     lower, upper = (
-        _score_quantiles(below + mass * np.where(is_light, side, even), weights)
+        expected_quantiles(below + mass * np.where(is_light, side, even), weights, _KNOTS)
         for side in (_INNER_SIDE, 1 - _INNER_SIDE)
     )
 
@@ -78,10 +79,8 @@ def learn_level_map(predicted: Distribution, outcomes: Floats, weights: Floats) 
     return LevelMap(_KNOTS, np.sort(asked))
 
 
-def _score_quantiles(scores: Floats, weights: Floats) -> Floats:
-    """A new score is equally likely in each of the m + 1 gaps, so the k-th is at k / (m + 1)."""
-    order = np.argsort(scores, kind="stable")
-    weights = weights[order]
-    typical = np.average(weights, weights=weights)
-    positions = (np.cumsum(weights) + (typical - weights) / 2) / (weights.sum() + typical)
-    return np.interp(_KNOTS, positions, scores[order])
+def _atoms_at(predicted: Distribution, outcomes: Floats) -> tuple[Floats, Floats, Floats]:
+    """The probability below each outcome and at it, and evenly spread places within the latter."""
+    values = np.column_stack([np.nextafter(outcomes, -np.inf), outcomes])
+    below, at_or_below = predicted._cdf(values).T
+    return below, at_or_below - below, (np.arange(len(outcomes)) * _GOLDEN_RATIO + 0.5) % 1

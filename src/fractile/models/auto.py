@@ -119,12 +119,12 @@ class AutoQuantileRegressor(CrossFittedModel):
                 tried[name] = *fit_and_judge(model, data, folds), time.monotonic() - began
 
         members, held_out, seconds = zip(*tried.values(), strict=True)
-        tables, disagreements = map(np.array, zip(*held_out, strict=True))
+        tables, second_tables = map(np.array, zip(*held_out, strict=True))
         y, weights = data.y[folds.judged], data.full_weights()[folds.judged]
         some = evenly_spaced(len(y), _BLEND_ROWS)
         errors = y[some, None] - tables[:, some, _SCORED]
         shares = blend_weights(errors, KNOTS[_SCORED], weights[some], _LEAST_GAIN)
-        blend = HeldOut(_weighted_sum(shares, tables), _weighted_sum(shares, disagreements))
+        blend = HeldOut(_weighted_sum(shares, tables), _weighted_sum(shares, second_tables))
 
         def entry(name: str, table: Floats, share: float, seconds: float) -> Entry:
             loss = mean_pinball(y, table[:, _SCORED], KNOTS[_SCORED], weights)

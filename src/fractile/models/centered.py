@@ -8,7 +8,7 @@ import numpy as np
 
 from fractile.calibration.folds import Folds
 from fractile.calibration.held_out import HeldOut
-from fractile.core.arrays import Floats, Indices, evenly_spaced, require
+from fractile.core.arrays import Floats, Indices, evenly_spaced
 from fractile.core.blending import blend_weights
 from fractile.core.grid import KNOTS
 from fractile.core.intake import TrainingData
@@ -25,6 +25,8 @@ PredictHeldOut = Callable[[int, Indices], Floats]  # by the member of this split
 
 class CenteredModel(CrossFittedModel):
     """The spread is learned from out-of-fold residuals, with the centre as one more feature."""
+
+    trust_: float  # the share of the spread's own median that is kept
 
     @abstractmethod
     def _learn_center(self, data: TrainingData, folds: Folds) -> PredictHeldOut: ...
@@ -46,16 +48,20 @@ class CenteredModel(CrossFittedModel):
         schema = _with_center(data.schema)
         features = known.features.with_column(schema.features[-1].name, centers)
         residuals = known._replace(schema=schema, features=features, y=known.y - centers)
-        spread = self._learn_spread(residuals, folds.among_tested())
+        later_folds, knots = folds.among_tested(), self._knots()
+        spread = self._learn_spread(residuals, later_folds)
+        self.trust_ = _trust(spread.table, knots, residuals, later_folds.judged)
+        spread = HeldOut(*(_recentered(table, knots, self.trust_) for table in spread))
         return HeldOut(
             centers[np.searchsorted(tested, folds.judged), None] + spread.table,
-            folds.disagreement(predict) + spread.disagreement,
+            folds.gather(predict, folds.paired, second=True)[:, None] + spread.second,
         )
 
     def _table_of(self, features: Features) -> Floats:
         centers = self._center_of(features)
         name = _with_center(self.schema_).features[-1].name
-        return centers[:, None] + self._spread_of(features.with_column(name, centers))
+        spread = self._spread_of(features.with_column(name, centers))
+        return centers[:, None] + _recentered(spread, self.calibration_.knots, self.trust_)
 
 
 class ResidualModel(CenteredModel):
@@ -63,16 +69,14 @@ class ResidualModel(CenteredModel):
 
     spread: Any
     spread_: Inner
-    trust_: float  # the share of the spread's own median that is kept
 
     def _learn_spread(self, residuals: TrainingData, folds: Folds) -> HeldOut:
         spread = _default_spread(len(residuals.y)) if self.spread is None else self.spread
         self.spread_, held_out = fit_and_judge(spread, residuals, folds)
-        self.trust_ = _trust(held_out.table, residuals, folds.judged)
-        return held_out._replace(table=_recentered(held_out.table, self.trust_))
+        return held_out
 
     def _spread_of(self, features: Features) -> Floats:
-        return _recentered(self.spread_.distribution(features).quantile(KNOTS), self.trust_)
+        return self.spread_.distribution(features).quantile(KNOTS)
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -83,7 +87,6 @@ class ResidualModel(CenteredModel):
 
     def _validate_state(self) -> None:
         super()._validate_state()
-        require(0 <= self.trust_ <= 1, "trust")
         self.spread_.validate(_with_center(self.schema_))
 
 
@@ -91,11 +94,11 @@ def _with_center(schema: Schema) -> Schema:
     return schema.with_number("center")
 
 
-def _recentered(table: Floats, trust: float) -> Floats:
-    return table - (1 - trust) * table[:, [len(KNOTS) // 2]]
+def _recentered(table: Floats, knots: Floats, trust: float) -> Floats:
+    return table - (1 - trust) * table[:, knots == 0.5] if 0.5 in knots else table
 
 
-def _trust(table: Floats, residuals: TrainingData, rows: Indices) -> float:
+def _trust(table: Floats, knots: Floats, residuals: TrainingData, rows: Indices) -> float:
     """How far the spread may move the centre.
 
     Near neighbours pull each other's centres, so their residuals are opposed. A spread that follows
@@ -103,14 +106,17 @@ def _trust(table: Floats, residuals: TrainingData, rows: Indices) -> float:
     """
     some = evenly_spaced(len(rows), _TRUST_ROWS)
     rows, table = rows[some], table[some]
-    errors = [residuals.y[rows, None] - _recentered(table, trust)[:, 1::4] for trust in (1, 0)]
-    return float(blend_weights(np.array(errors), KNOTS[1::4], residuals.full_weights()[rows], 0)[0])
+    scored = evenly_spaced(len(knots), 11)
+    errors = [residuals.y[rows, None] - _recentered(table, knots, t)[:, scored] for t in (1, 0)]
+    return float(
+        blend_weights(np.array(errors), knots[scored], residuals.full_weights()[rows], 0)[0]
+    )
 
 
 def _default_spread(n_rows: int) -> ForestQuantileRegressor:
-    """Residuals are mostly noise, so leaves are large and few trees are enough."""
+    """Residuals are mostly noise, so leaves are large."""
     leaf_size = round(np.clip(n_rows**0.5 / 3, min(15, 1 + n_rows // 4), 100))
-    share = min(0.632, 30_000 / n_rows)
+    n_trees, share = int(np.clip(1_000_000 / n_rows, 64, 200)), min(0.55, 30_000 / n_rows)
     return ForestQuantileRegressor(
-        64, min_samples_leaf=leaf_size, max_features=0.4, max_samples=share, calibrate=False
+        n_trees, min_samples_leaf=leaf_size, max_features=0.4, max_samples=share, calibrate=False
     )

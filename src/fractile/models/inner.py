@@ -84,14 +84,13 @@ class Inner:
 
 def fit_and_judge(estimator: Any, data: TrainingData, folds: Folds) -> tuple[Inner, HeldOut]:
     """Fit a quantile model on all rows, and get its held-out quantiles in the cheapest safe way."""
-    seed, rows, agreement = folds.splits[0].seed, folds.judged, np.zeros(len(folds.paired))
-    n_jobs = folds.n_jobs
+    seed, rows, n_jobs = folds.splits[0].seed, folds.judged, folds.n_jobs
     if isinstance(estimator, CrossFittedModel) and estimator._fixed_levels() is None:
         model = prepared(estimator, seed, n_jobs)
         model._validate_params()
-        table, disagreement = model._fit_folds(data, folds)
-        calibrated = model.calibration_.apply(table).quantile(KNOTS)
-        return Inner(model, None, None), HeldOut(calibrated, disagreement)
+        held_out = model._fit_folds(data, folds)
+        calibrated = (model.calibration_.apply(table).quantile(KNOTS) for table in held_out)
+        return Inner(model, None, None), HeldOut(*calibrated)
 
     whole = Inner.fit(estimator, data, seed, n_jobs)
     if (
@@ -99,7 +98,7 @@ def fit_and_judge(estimator: Any, data: TrainingData, folds: Folds) -> tuple[Inn
         and isinstance(whole.model, ForestQuantileRegressor)
         and (out_of_bag := whole.model._out_of_bag(rows)) is not None
     ):
-        return whole, HeldOut(out_of_bag.quantile(KNOTS), agreement)
+        return whole, HeldOut.of_one(out_of_bag.quantile(KNOTS), folds)
 
     def learn(split: Split) -> Inner:
         return Inner.fit(estimator, data.take(split.train), split.seed, n_jobs)
@@ -108,4 +107,4 @@ def fit_and_judge(estimator: Any, data: TrainingData, folds: Folds) -> tuple[Inn
     table = folds.gather(
         lambda k, test: members[k].distribution(data.features.take(test)).quantile(KNOTS), rows
     )
-    return whole, HeldOut(table, agreement)
+    return whole, HeldOut.of_one(table, folds)

@@ -74,11 +74,12 @@ class _MeanModel(TableModel):
         spreads = np.sqrt(np.diag(gram) / n)
         spreads[spreads <= 1e-14 * np.abs(means)] = np.inf  # constant, but for rounding
         eigenvalues, vectors = np.linalg.eigh(gram / np.outer(spreads, spreads))
-        kept = eigenvalues > _NEGLIGIBLE * eigenvalues.max(initial=0)
-        eigenvalues, axes = eigenvalues[kept], vectors[:, kept] / spreads[:, None]
+        eigenvalues[eigenvalues < _NEGLIGIBLE * eigenvalues.max(initial=0)] = 0
+        axes = vectors / spreads[:, None]
 
-        projections = moments @ axes
+        projections = np.where(eigenvalues > 0, moments @ axes, 0)
         damped = eigenvalues + self._penalty(eigenvalues, projections, weights @ y**2, n)
+        damped[damped == 0] = np.inf  # a direction that neither the rows nor a prior speak of
         slopes = axes @ (projections / damped)
         squares = sum(
             weights[rows] @ (y[rows] - block @ slopes) ** 2 for rows, block in _centered(X, means)

@@ -96,7 +96,7 @@ class NeighborsQuantileRegressor(CrossFittedModel):
             size = int(self.n_neighbors)
         self.neighborhoods_ = Neighborhoods.learn(points, data.y, weights)
         self.n_neighbors_ = min(size, len(data.y))
-        return HeldOut(held_out(folds.judged, [size], KNOTS)[0], np.zeros(len(folds.paired)))
+        return HeldOut.of_one(held_out(folds.judged, [size], KNOTS)[0], folds)
 
     def _table_of(self, features: Features) -> Floats:
         points = self.coordinates_.of(features.matrix)

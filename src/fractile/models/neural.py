@@ -115,8 +115,7 @@ class NeuralQuantileRegressor(CrossFittedModel):
 
         members = folds.fit(learn)
         self.networks_ = folds.final(members, learn)
-        disagreement = folds.disagreement(lambda k, test: table(k, test)[:, len(knots) // 2])
-        return HeldOut(folds.gather(table, folds.judged), disagreement)
+        return HeldOut.of_mean(table, folds)
 
     def _table_of(self, features: Features) -> Floats:
         points = self.coordinates_.of(features.matrix)

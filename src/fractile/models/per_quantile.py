@@ -119,8 +119,7 @@ class PerQuantileRegressor(CenteredModel):
         def table(k: int, rows: Indices) -> Floats:
             return self._filled(members[k].predict(residuals.features.matrix[rows]))
 
-        disagreement = folds.disagreement(lambda k, rows: np.median(table(k, rows), axis=1))
-        return HeldOut(folds.gather(table, folds.judged), disagreement)
+        return HeldOut.of_mean(table, folds)
 
     def _boost(
         self, levels: list[float | None], data: TrainingData, folds: Folds
