@@ -30,6 +30,9 @@ MODELS = {
     ),
     "boosted": fr.BoostedQuantileRegressor(random_state=0),
     "bootstrap": fr.BootstrapQuantileRegressor(n_boot=20, random_state=0),
+    "conformal": fr.ConformalQuantileRegressor(
+        fr.ResidualQuantileRegressor(), "cqr-tails", random_state=0
+    ),
     "forest": forest(),
     "gaussian-process": fr.GaussianProcessQuantileRegressor(),
     "least-squares": fr.LeastSquaresQuantileRegressor(),
@@ -53,6 +56,10 @@ def without(*excluded):
 @pytest.fixture(params=MODELS)
 def model(request):
     return clone(MODELS[request.param])
+
+
+def slowest_kind(model):
+    return "equal-tailed" if isinstance(model, fr.ConformalQuantileRegressor) else "shortest"
 
 
 def configure(model, name, value):
@@ -113,6 +120,7 @@ def test_quantiles_never_cross(model):
     assert (np.diff(quantiles[:, np.argsort(order)]) >= 0).all()
 
 
+@without("conformal")  # whose bounds are each guaranteed by themselves
 def test_cdf_inverts_quantile(model):
     X, y = noisy_line(300)
     law = model.fit(X, y).predict_distribution(X[:50])
@@ -122,6 +130,7 @@ def test_cdf_inverts_quantile(model):
     assert_array_equal(law.cdf([[-np.inf, np.inf]]), [[0, 1]] * 50)
 
 
+@without("conformal")  # which rounds up; tests/conformal has its exact coverage
 def test_intervals_cover_what_was_asked(model):
     covered = []
     for seed in range(40):
@@ -157,10 +166,10 @@ def test_works_in_a_pipeline_and_a_search(model):
 def test_pickles_with_its_distribution(model):
     X, y = mixed_table()
     law = model.fit(X, y).predict_distribution(X)
-    expected = law.interval(0.8, "shortest")
-    assert_array_equal(pickle.loads(pickle.dumps(law)).interval(0.8, "shortest"), expected)
+    expected = law.interval(0.8, slowest_kind(model))
+    assert_array_equal(pickle.loads(pickle.dumps(law)).interval(0.8, slowest_kind(model)), expected)
     copy = pickle.loads(pickle.dumps(model))
-    assert_array_equal(copy.predict_interval(X, 0.8, "shortest"), expected)
+    assert_array_equal(copy.predict_interval(X, 0.8, slowest_kind(model)), expected)
 
 
 def test_saves_and_loads(model, tmp_path):
@@ -171,7 +180,7 @@ def test_saves_and_loads(model, tmp_path):
     loaded = fr.load(tmp_path / "model")
     assert repr(loaded) == repr(model)
     assert_array_equal(loaded.predict_quantiles(X), model.predict_quantiles(X))
-    assert_array_equal(*(m.predict_interval(X, kind="shortest") for m in (loaded, model)))
+    assert_array_equal(*(m.predict_interval(X, kind=slowest_kind(model)) for m in (loaded, model)))
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, lambda X: X.to_numpy()])
@@ -248,10 +257,12 @@ def test_ties_keep_their_atoms(model, sign):
     assert_allclose(spread, np.quantile(sign * y[700:], [0.05, 0.5, 0.95]), atol=0.7)
 
 
+@pytest.mark.filterwarnings("ignore:.*infinite bound")
 @without("linear", "least-squares", "ridge")  # the classical estimators
 def test_a_target_never_negative_is_never_predicted_so(model):
     X, y = noisy_line(300)
-    assert model.fit(X, np.exp(y)).predict_quantiles(X, 1e-9).min() >= 0
+    lowest = model.fit(X, np.exp(y)).predict_quantiles(X, [1e-9, 0.02])
+    assert lowest[lowest > -np.inf].min() >= 0
 
 
 @without("gaussian-process")  # which has none, and would take long
@@ -264,6 +275,7 @@ def test_threads_change_nothing(model):
             assert_array_equal(answer, alone)
 
 
+@without("conformal")  # which answers these with infinite bounds
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 10])
 def test_tiny_and_constant_data(model, n_rows):
     X, y = noisy_line(n_rows)

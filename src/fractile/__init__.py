@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fractile import datasets as datasets
     from fractile import metrics as metrics
+    from fractile import timeseries as timeseries
     from fractile.core.distribution import Distribution as Distribution
     from fractile.core.wrappers import predict_distribution as predict_distribution
     from fractile.evaluation.compare import compare as compare
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from fractile.models.auto import AutoQuantileRegressor as AutoQuantileRegressor
     from fractile.models.boosted import BoostedQuantileRegressor as BoostedQuantileRegressor
     from fractile.models.bootstrap import BootstrapQuantileRegressor as BootstrapQuantileRegressor
+    from fractile.models.conformal import ConformalQuantileRegressor as ConformalQuantileRegressor
     from fractile.models.forest import ForestQuantileRegressor as ForestQuantileRegressor
     from fractile.models.gaussian_process import (
         GaussianProcessQuantileRegressor as GaussianProcessQuantileRegressor,
@@ -41,12 +43,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import NumPy or numba.
-_MODULES = ("datasets", "metrics")
+_MODULES = ("datasets", "metrics", "timeseries")
 _HOMES = {
     "AutoQuantileRegressor": "models.auto",
     "BoostedQuantileRegressor": "models.boosted",
     "BootstrapQuantileRegressor": "models.bootstrap",
     "Comparison": "evaluation.comparison",
+    "ConformalQuantileRegressor": "models.conformal",
     "Distribution": "core.distribution",
     "Evaluation": "evaluation.result",
     "ForestQuantileRegressor": "models.forest",

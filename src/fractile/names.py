@@ -4,6 +4,7 @@ from fractile.core.estimator import QuantileModel, TableModel
 from fractile.models.auto import AutoQuantileRegressor
 from fractile.models.boosted import BoostedQuantileRegressor
 from fractile.models.bootstrap import BootstrapQuantileRegressor
+from fractile.models.conformal import ConformalQuantileRegressor
 from fractile.models.forest import ForestQuantileRegressor
 from fractile.models.gaussian_process import GaussianProcessQuantileRegressor
 from fractile.models.least_squares import LeastSquaresQuantileRegressor, RidgeQuantileRegressor
@@ -14,11 +15,13 @@ from fractile.models.per_quantile import PerQuantileRegressor
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.regression.result import QuantileFit
+from fractile.timeseries import CAViaR, QuantileForecaster, QuantileGreyModel
 
 MODELS: dict[str, type[QuantileModel]] = {
     "auto": AutoQuantileRegressor,
     "boosted": BoostedQuantileRegressor,
     "bootstrap": BootstrapQuantileRegressor,
+    "conformal": ConformalQuantileRegressor,
     "forest": ForestQuantileRegressor,
     "gaussian-process": GaussianProcessQuantileRegressor,
     "least-squares": LeastSquaresQuantileRegressor,
@@ -30,6 +33,7 @@ MODELS: dict[str, type[QuantileModel]] = {
     "ridge": RidgeQuantileRegressor,
     "transformed": TransformedQuantileRegressor,
 }
+SERIES_MODELS = {"caviar": CAViaR, "forecaster": QuantileForecaster, "grey": QuantileGreyModel}
 FITS = {"quantreg": QuantileFit}  # results that are not estimators
 
 

@@ -1,6 +1,8 @@
 """Notice repeated rows, which make held-out rows look easier than new ones."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fractile.core.arrays import Floats
+
+
+@contextlib.contextmanager
+def expecting_repeats() -> Iterator[None]:
+    """For a caller that calibrates on rows of its own, and whose rows may well repeat."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*exact copies of others")
+        yield
 
 
 def warn_of_copies(codes: NDArray[np.integer[Any]], y: Floats) -> None:

@@ -24,7 +24,8 @@ def guaranteed_quantile(scores: Floats, weights: Floats, share: float, own: Floa
     """
     order = np.argsort(scores)
     needed = share * (weights.sum() + own) * (1 - _ROUNDING)
-    return np.append(scores[order], np.inf).take(np.cumsum(weights[order]).searchsorted(needed))
+    positions = np.searchsorted(np.cumsum(weights[order]), needed)
+    return np.asarray(np.append(scores[order], np.inf)[positions])
 
 
 def guaranteed_rank(share: float, n_scores: int) -> int:

@@ -20,8 +20,8 @@ app = typer.Typer(
 
 # Written out, since the table of names would import every model.
 _MODEL_NAMES = (
-    "auto, boosted, bootstrap, forest, gaussian-process, least-squares, linear, neighbors, neural, "
-    "per-quantile, residual, ridge"
+    "auto, boosted, bootstrap, conformal, forest, gaussian-process, least-squares, linear, "
+    "neighbors, neural, per-quantile, residual, ridge"
 )
 
 Data = Annotated[Path, Argument(help="A CSV or Parquet file.")]
@@ -201,6 +201,47 @@ def regress(
         weight_type=weight_type,
         confidence=confidence,
         n_boot=n_boot,
+    )
+
+
+@app.command(
+    epilog="Example: fractile forecast series.csv --time date --target demand --horizon 24"
+)
+def forecast(
+    data: Data,
+    time: Annotated[str, Option(help="The column of dates or step numbers.")],
+    target: Target,
+    horizon: Annotated[int, Option(min=1, help="How many steps to forecast.")] = 1,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV file. [default: print a table]")
+    ] = None,
+    feature: Annotated[
+        list[str] | None,
+        Option(help="A column known in advance. Add its future rows, with no target."),
+    ] = None,
+    model: Annotated[str, Option(help=f"One of {_MODEL_NAMES}.")] = "residual",
+    lags: Annotated[str, Option(help="auto, a number, or a list such as 1,2,24.")] = "auto",
+    calibration: Annotated[str, Option(help="encqr, aci or pid.")] = "encqr",
+    freq: Annotated[str | None, Option(help="The step, such as h, D or MS, if in doubt.")] = None,
+    backtest: Annotated[
+        bool, Option("--backtest", help="Forecast the last 30% step by step, and judge that.")
+    ] = False,
+    quantiles: Annotated[str, Option(help="Levels, with commas between.")] = "0.1,0.5,0.9",
+    coverage: Coverage = 0.9,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Forecast the next steps of a series."""
+    from fractile.cli.forecast import Question, build_forecaster, forecast_file
+    from fractile.cli.reading import Reader
+
+    forecast_file(
+        build_forecaster(model, lags, horizon, calibration, freq),
+        Reader(data, decimal, date_format),
+        Question(time, target, feature or [], quantiles, coverage, backtest),
+        output,
+        as_json,
     )
 
 

@@ -57,6 +57,10 @@ class Distribution(ABC):
         """How many outcomes the tails rest on, if that limits the coverage that can be reached."""
         return math.inf
 
+    def _finite(self) -> "Distribution":
+        """A stand-in to integrate and draw from, for one that has infinite quantiles."""
+        return self
+
     def __getitem__(self, rows: int | slice | ArrayLike) -> "Distribution":
         if isinstance(rows, slice):
             return self._take(rows)
@@ -122,18 +126,26 @@ class Distribution(ABC):
     ) -> Floats:
         """Independent draws, of shape (n, size)."""
         levels = np.random.default_rng(random_state).random((len(self), size))
-        return self._quantile(np.maximum(levels, 2.0**-54, out=levels))
+        return self._finite()._quantile(np.maximum(levels, 2.0**-54, out=levels))
 
     def mean(self) -> Floats:
         """The expected outcome, of shape (n,), by integrating the quantiles over 512 levels."""
         return self._integrate(lambda rows, levels, quantiles: quantiles)
 
-    def _integrate(self, integrand: Callable[[slice, Floats, Floats], Floats]) -> Floats:
-        """Integrate `integrand(rows, levels, quantiles)` over the levels, for each row."""
-        levels, widths = (_CELL_EDGES[1:] + _CELL_EDGES[:-1]) / 2, np.diff(_CELL_EDGES)
+    def expected_shortfall(self, quantiles: float) -> Floats:
+        """The mean outcome below one level's quantile, or above it for a level over 0.5."""
+        level = check_level(quantiles, "quantiles")
+        end = float(level > 0.5)
+        return self._integrate(lambda rows, levels, q: q, end + (level - end) * _CELL_EDGES)
+
+    def _integrate(
+        self, integrand: Callable[[slice, Floats, Floats], Floats], edges: Floats = _CELL_EDGES
+    ) -> Floats:
+        """Average `integrand(rows, levels, quantiles)` over these cells of levels, for each row."""
+        levels, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / (edges[-1] - edges[0])
         integrals = np.empty(len(self))
         for rows in row_blocks(len(self), _BLOCK_ROWS):
-            heights = integrand(rows, levels, self[rows].quantile(levels))
+            heights = integrand(rows, levels, self[rows]._finite().quantile(levels))
             # Summing differences from one height returns a constant exactly.
             middle = heights[:, len(levels) // 2]
             integrals[rows] = middle + np.einsum("ij,j->i", heights - middle[:, None], widths)

@@ -78,12 +78,16 @@ class GridDistribution(Distribution):
 class TableDistribution(GridDistribution):
     knots: Floats
     table: Floats  # (n_rows, n_knots), each row in increasing order
+    n_outcomes: float = np.inf
 
     def __len__(self) -> int:
         return len(self.table)
 
     def _take(self, rows: Rows) -> "TableDistribution":
         return replace(self, table=self.table[rows])
+
+    def _n_outcomes(self) -> float:
+        return self.n_outcomes
 
     def _knots(self) -> Floats:
         return self.knots

@@ -30,6 +30,11 @@ def final_model(model: Any) -> QuantileModel:
     return model
 
 
+def is_quantile_model(model: Any) -> bool:
+    inner = _unwrap(model)
+    return isinstance(model, QuantileModel) if inner is None else is_quantile_model(inner)
+
+
 def fit_keywords(model: Any, **arguments: Any) -> dict[str, Any]:
     """The keywords by which `model.fit` hands those that are not None to its final step."""
     prefix = ""

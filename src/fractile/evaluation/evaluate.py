@@ -58,7 +58,11 @@ def evaluate(
         if fixed is None or np.isin(tail_levels(nominal), fixed).all()
     ]
     levels = np.concatenate([[0.5], scored, *map(tail_levels, nominals)])
-    median, quantiles, ends = np.hsplit(predicted.quantile(levels), [1, 1 + len(scored)])
+    median, quantiles, ends = np.hsplit(predicted._quantile(levels[None]), [1, 1 + len(scored)])
+    if np.isinf(intervals).any() or np.isinf(quantiles).any():
+        raise ValueError(
+            "Some bounds are infinite, so they have no width or score. Calibrate on more rows."
+        )
     rows = ScoredRows(y, median[:, 0], intervals, weights)
     errors = np.abs(y - rows.prediction)
     return Evaluation(

@@ -156,7 +156,9 @@ class AutoQuantileRegressor(CrossFittedModel):
         yield "per-quantile", PerQuantileRegressor(**bound), 3
 
     def _table_of(self, features: Features) -> Floats:
-        tables = [member.distribution(features).quantile(KNOTS) for member in self.members_]
+        tables = [
+            member.distribution(features)._finite().quantile(KNOTS) for member in self.members_
+        ]
         return _weighted_sum(self.shares_, np.array(tables))
 
     def _validate_state(self) -> None:

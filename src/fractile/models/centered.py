@@ -76,7 +76,7 @@ class ResidualModel(CenteredModel):
         return held_out
 
     def _spread_of(self, features: Features) -> Floats:
-        return self.spread_.distribution(features).quantile(KNOTS)
+        return self.spread_.distribution(features)._finite().quantile(KNOTS)
 
     def _validate_params(self) -> None:
         super()._validate_params()

@@ -1,13 +1,15 @@
 """Use one model inside another."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from fractile.calibration.folds import Folds, Split
 from fractile.calibration.held_out import HeldOut
@@ -36,6 +38,17 @@ class Inner:
     dummies: Dummies | None
 
     @classmethod
+    def given(cls, model: Any, schema: Schema) -> "Inner":
+        """One that the user fitted, perhaps on other columns, and so takes the table as it is."""
+        if isinstance(model, BaseEstimator):
+            check_is_fitted(model, msg="calibrate takes a fitted %(name)s. Fit it, or call fit.")
+        return cls(copy.copy(model), schema, None)
+
+    @property
+    def is_own_copy(self) -> bool:
+        return self.schema is None or self.dummies is not None
+
+    @classmethod
     def fit(cls, estimator: Any, data: TrainingData, seed: int, n_jobs: int | None) -> "Inner":
         model = prepared(estimator, seed, n_jobs)
         if isinstance(model, TableModel):
@@ -53,7 +66,7 @@ class Inner:
         return inner
 
     def predict(self, features: Features) -> Floats:
-        if isinstance(self.model, TableModel):
+        if isinstance(self.model, TableModel) and self.is_own_copy:
             return self.model._distribution(features).quantile(self.model._central_level())
         predictions = np.asarray(self.model.predict(self._input(features)), np.float64).ravel()
         if not np.isfinite(predictions).all():
@@ -61,13 +74,13 @@ class Inner:
         return predictions
 
     def distribution(self, features: Features) -> Distribution:
-        if isinstance(self.model, TableModel):
+        if isinstance(self.model, TableModel) and self.is_own_copy:
             return self.model._distribution(features)
         return predict_distribution(self.model, self._input(features))
 
     def validate(self, schema: Schema) -> None:
-        require(self.schema is None and self.dummies is None, "inner model")
-        require(getattr(self.model, "schema_", None) == schema, "inner model's columns")
+        require(isinstance(self.model, QuantileModel) and self.dummies is None, "inner model")
+        require((self.schema or self.model.schema_) == schema, "inner model's columns")
 
     def _input(self, features: Features) -> Any:
         if self.schema is None or self.dummies is None:
@@ -105,6 +118,7 @@ def fit_and_judge(estimator: Any, data: TrainingData, folds: Folds) -> tuple[Inn
 
     members = folds.fit(learn)
     table = folds.gather(
-        lambda k, test: members[k].distribution(data.features.take(test)).quantile(KNOTS), rows
+        lambda k, test: members[k].distribution(data.features.take(test))._finite().quantile(KNOTS),
+        rows,
     )
     return whole, HeldOut.of_one(table, folds)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from fractile.core.arrays import require
@@ -42,7 +43,7 @@ def save(model: Any, path: PathLike) -> None:
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and the path second.")
-    if isinstance(model, QuantileModel):
+    if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     arrays: Arrays = {}
     manifest = {"format": FORMAT_VERSION, "model": encode(model, QuantileModel, "model", arrays)}

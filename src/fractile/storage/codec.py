@@ -18,12 +18,13 @@ from sklearn.base import BaseEstimator
 
 from fractile.core.arrays import require
 from fractile.core.estimator import QuantileModel
-from fractile.names import FITS, MODELS
+from fractile.names import FITS, MODELS, SERIES_MODELS
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 ReadArray = Callable[[str, np.dtype[Any]], np.ndarray[Any, Any]]
 
-_NAMES = {model: name for name, model in MODELS.items()}
+_ESTIMATORS: dict[str, Any] = MODELS | SERIES_MODELS
+_NAMES = {model: name for name, model in _ESTIMATORS.items()}
 _SPLITTERS = {
     name: getattr(model_selection, name)
     for name in (
@@ -148,10 +149,10 @@ def _parameter(value: Any) -> Any:
     raise _not_ours(repr(value))
 
 
-def _build(description: dict[str, Any]) -> QuantileModel:
-    if description["class"] not in MODELS:
+def _build(description: dict[str, Any]) -> Any:
+    if description["class"] not in _ESTIMATORS:
         raise ValueError(f"it holds a {description['class']!r} model, which this version lacks")
-    model = MODELS[description["class"]](**_arguments(description["parameters"]))
+    model = _ESTIMATORS[description["class"]](**_arguments(description["parameters"]))
     model._validate_params()
     return model
 

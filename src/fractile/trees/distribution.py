@@ -8,7 +8,7 @@ from fractile.core.arrays import Floats, Indices, for_kernel
 from fractile.core.distribution import Distribution, Rows
 from fractile.core.threads import count_threads, for_row_blocks
 from fractile.trees.forest import Forest
-from fractile.trees.layout import Codes, Nodes
+from fractile.trees.layout import START, STOP, Codes, Nodes
 from fractile.trees.pooling import CDF, QUANTILE, allocate_pool, answer
 from fractile.trees.routing import NEW_ROW, route
 
@@ -39,6 +39,18 @@ class ForestDistribution(Distribution):
 
     def _take(self, rows: Rows) -> "ForestDistribution":
         return replace(self, codes=self.codes[rows].copy(), ranks=self.ranks[rows].copy())
+
+    def leaf_moments(self, rows: slice) -> Floats:
+        """Shape (2, n_trees, n_rows): each leaf's mean and mean square, in the target's scale."""
+        leaves, sums = self._leaves(rows), self.forest.running_moments
+        starts, stops, trees = (
+            leaves[..., START],
+            leaves[..., STOP],
+            np.arange(len(leaves))[:, None],
+        )
+        return np.asarray(
+            (sums[:, trees, stops] - sums[:, trees, starts]) / (stops - starts).clip(1)
+        )
 
     def _quantile(self, levels: Floats) -> Floats:
         return self._answer(QUANTILE, levels)

@@ -52,6 +52,19 @@ class Forest:
     in_bag: NDArray[np.uint8]  # (n_trees, n_rows / 8): a bit for each rank
     category_codes: Codes  # (n_trees, table size); see `categories`
 
+    @functools.cached_property
+    def target_scale(self) -> tuple[float, float]:
+        """A centre and a unit in which the targets' squares neither overflow nor cancel."""
+        y = self.rows.y
+        return float(y[len(y) // 2]), float(y[-1] - y[0]) or 1.0
+
+    @functools.cached_property
+    def running_moments(self) -> Floats:
+        """Shape (2, n_trees, 1 + bag size): running sums of the members' targets and squares."""
+        center, unit = self.target_scale
+        y = np.pad(((self.rows.y - center) / unit)[self.members], [(0, 0), (1, 0)])
+        return np.array([y.cumsum(axis=1), (y * y).cumsum(axis=1)])
+
     def first_trees(self, n_trees: int) -> "Forest":
         return replace(
             self,
