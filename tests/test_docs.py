@@ -5,6 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fractile.cli.app import main
@@ -20,6 +21,8 @@ def test_examples_run(page, ames, tmp_path, monkeypatch):
     homes = ames[0].assign(price=ames[1])
     for offset, name in enumerate(["homes.csv", "new.csv", "test.csv"]):
         homes[offset::3].to_csv(name, index=False)
+    hours = pd.date_range("2024-01-01", periods=400, freq="h", name="date")
+    pd.DataFrame({"demand": ames[1][:400].to_numpy()}, hours).to_csv("series.csv")
     text = page.read_text(encoding="utf-8")
 
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})

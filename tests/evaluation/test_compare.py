@@ -63,5 +63,7 @@ def test_models_are_named_and_mistakes_too():
     }
     with pytest.raises(ValueError, match="no model called 'frost'"):
         fr.compare(["frost"], X, y)
+    with pytest.raises(ValueError, match=r"'linear' answers only its own.*0\.05"):
+        fr.compare([fr.LinearQuantileRegressor(0.5)], X, y)
     with pytest.raises(TypeError, match="list or dict"):
         fr.compare(forest(), X, y)

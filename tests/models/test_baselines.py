@@ -53,6 +53,19 @@ def test_ridge_finds_the_priors_penalty_with_more_columns_than_rows():
     )
 
 
+def test_ridge_intervals_do_not_collapse_when_the_fit_is_exact():
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(560, 500))
+        y = 3 * X[:, 0] + rng.normal(size=560)
+        intervals = fr.RidgeQuantileRegressor().fit(X[:60], y[:60]).predict_interval(X[60:])
+        covered.append(fr.metrics.coverage(y[60:], intervals))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)
+    with pytest.warns(UserWarning, match="as many terms as rows"):
+        fr.LeastSquaresQuantileRegressor().fit(X[:60], y[:60])
+
+
 def test_the_process_is_scikit_learns_with_the_noise_included():
     X, y = noisy_line(100)
     model = fr.GaussianProcessQuantileRegressor(RBF(2.0, "fixed")).fit(X, y)

@@ -6,7 +6,8 @@ import pytest
 from scipy.special import ndtri
 
 import fractile as fr
-from fractile.core.threads import is_out_of_time, run_tasks, time_limit
+from fractile.core.deadlines import is_out_of_time, seconds_left, time_limit
+from fractile.core.threads import run_evenly, run_tasks
 
 LEVELS = np.arange(1, 20) / 20
 
@@ -64,3 +65,18 @@ def test_a_time_limit_reaches_the_workers():
         time.sleep(0.02)
         assert all(run_tasks(lambda _: is_out_of_time(), range(4), 2))
     assert not any(run_tasks(lambda _: is_out_of_time(), range(4), 2))
+
+
+def test_folds_share_a_time_limit_equally():
+    with time_limit(3000):
+        assert list(run_evenly(lambda _: seconds_left(), range(5), 2)) == pytest.approx(
+            [1000] * 5, rel=0.05
+        )
+
+
+def test_a_target_that_spans_orders_of_magnitude_keeps_its_small_values():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = np.exp(2 * X[:, 0] + 0.1 * rng.normal(size=2000))
+    law = boosted().fit(X[:500], y[:500]).predict_distribution(X[500:])
+    assert np.median(np.diff(law.interval())[:, 0] / y[500:]) < 0.5  # 0.33 at best

@@ -105,3 +105,36 @@ def test_copies_of_rows_are_noticed():
     X, y = noisy_line(500)
     with pytest.warns(UserWarning, match="exact copies"):
         fr.ResidualQuantileRegressor().fit(pd.DataFrame(np.vstack([X, X[:100]])), [*y, *y[:100]])
+
+
+@pytest.mark.parametrize("name", ["boosted", "neural", "per-quantile", "residual"])
+def test_one_wild_target_does_no_harm(name):
+    X, y = noisy_line(400, 1)
+    y[3] = 99_999
+    assert (
+        np.diff(model_named(name).set_params(random_state=0).fit(X, y).predict_interval(X)).max()
+        < 20
+    )
+
+
+def test_the_largest_count_seen_is_no_cap():
+    y = np.repeat(np.arange(8), [27, 54, 54, 36, 16, 6, 4, 3])
+    assert (
+        fr.ResidualQuantileRegressor()
+        .fit(noisy_line(200)[0], y)
+        .predict_quantiles([[0, 0, 0]], 0.99999)
+        > 7
+    )
+
+
+@pytest.mark.parametrize("name", ["boosted", "residual"])
+def test_categories_that_some_members_never_saw_are_covered(name):
+    covered = []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        country = rng.permutation(900) // 3
+        X = pd.DataFrame({"country": pd.Categorical(country), "year": rng.random(900)})
+        y = 5 * rng.normal(size=300)[country] + rng.standard_t(3, 900)
+        model = model_named(name).set_params(random_state=seed).fit(X[:600], y[:600])
+        covered.append(fr.metrics.coverage(y[600:], model.predict_interval(X[600:])))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.025)

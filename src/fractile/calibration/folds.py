@@ -9,7 +9,7 @@ import numpy as np
 from fractile.calibration.level_map import MOST_JUDGED
 from fractile.core.arrays import Floats, Indices, evenly_spaced
 from fractile.core.progress import show_progress
-from fractile.core.threads import run_tasks
+from fractile.core.threads import run_evenly, run_tasks
 
 Member = TypeVar("Member")
 
@@ -81,7 +81,7 @@ class Folds:
         return Split(split.train[~is_held], split.train[is_held], split.seed)
 
     def fit(self, learn: Callable[[Split], Member]) -> list[Member]:
-        members = run_tasks(learn, self.splits, self.n_jobs)
+        members = run_evenly(learn, self.splits, self.n_jobs)
         return list(show_progress(members, len(self.splits), "Fitting folds"))
 
     def final(

@@ -18,6 +18,7 @@ from fractile.core.grid import TableDistribution
 from fractile.core.intake import TrainingData
 
 _EVIDENCE_ROWS = 2_000
+_WALL_ROWS = 15  # fewer at the largest count may just be the end of a tail
 
 
 class HeldOut(NamedTuple):
@@ -124,6 +125,9 @@ def calibrate_table(
 
 def _bounds(y: Floats, atoms: Atoms, allow_negative: bool) -> Floats:
     """Many rows at the very end of the range mark a floor or a cap."""
-    lowest = y.min() if y.min() in atoms.values else 0.0 if y.min() >= 0 else -np.inf
-    highest = y.max() if y.max() in atoms.values else np.inf
+    is_floor, is_cap = (
+        v in atoms.values and np.sum(y == v) >= _WALL_ROWS for v in (y.min(), y.max())
+    )
+    lowest = y.min() if is_floor else 0.0 if y.min() >= 0 else -np.inf
+    highest = y.max() if is_cap else np.inf
     return np.array([-np.inf if allow_negative else lowest, highest])

@@ -14,7 +14,7 @@ Pairs = list[tuple[Indices, Indices]]
 
 # On a large table one fifth of the rows is plenty to learn a spread from, at a fifth of the cost.
 _N_FOLDS, _LARGE, _MOST_HELD_OUT = 5, 75_000, 40_000
-_PAIRED_SHARE, _MOST_PAIRED = 0.15, 2_000
+_PAIRED_SHARE, _FEWEST_PAIRED, _MOST_PAIRED = 0.15, 25, 2_000
 
 
 def make_folds(
@@ -38,9 +38,9 @@ def make_folds(
     for k, (_, test) in enumerate(pairs):
         judge[test] = k
     is_partition = sum(len(test) for _, test in pairs) == n_rows == np.sum(judge != NOBODY)
-    if with_pairs and is_partition and len(pairs) > 1:
-        share = min(_PAIRED_SHARE, _MOST_PAIRED / n_rows)
-        wished = np.where(units < int(share * (units.max() + 1)), (judge + 1) % len(pairs), NOBODY)
+    n_paired = int(min(_PAIRED_SHARE, _MOST_PAIRED / n_rows) * (units.max() + 1))
+    if with_pairs and is_partition and len(pairs) > 1 and n_paired >= _FEWEST_PAIRED:
+        wished = np.where(units < n_paired, (judge + 1) % len(pairs), NOBODY)
         shrunk = [(train[wished[train] != k], test) for k, (train, test) in enumerate(pairs)]
         if all(len(train) for train, _ in shrunk):
             pairs, second = shrunk, wished
@@ -75,12 +75,15 @@ def _units(groups: Any, is_kept: Flags) -> Indices:
     if groups is None:
         return np.arange(np.count_nonzero(is_kept))
     if np.shape(groups) != is_kept.shape:
-        raise ValueError(f"groups has shape {np.shape(groups)} for {len(is_kept):,} rows.")
+        raise ValueError(
+            f"groups has shape {np.shape(groups)} for {len(is_kept):,} rows. "
+            "Give each row's group, as in groups=X['customer']."
+        )
     units = pd.factorize(np.asarray(groups)[is_kept])[0]
     if units.min() < 0:
         raise ValueError(f"groups has {np.sum(units < 0):,} gaps. Give every row a group.")
     if units.max() == 0:
-        raise ValueError("groups has only one group, which leaves none to hold out.")
+        raise ValueError("The rows to train on have only one group. More groups are needed.")
     return np.asarray(units)
 
 

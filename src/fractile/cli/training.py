@@ -31,6 +31,8 @@ class Training(NamedTuple):
 
 def read_training(reader: Reader, roles: Roles) -> Training:
     group = reader.find(roles.group) if roles.group else None
+    if group in (reader.find(roles.target), roles.weight and reader.find(roles.weight)) and group:
+        raise ValueError("--group must not be the target or the weight. Name another column.")
     named = [roles.target, roles.weight, group, *(roles.ignore or [])]
     left_out = {column: "an index" for column in reader.types if column in INDEX_NAMES}
     unused = {reader.find(name) for name in named if name is not None} | set(left_out)

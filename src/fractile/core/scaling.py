@@ -9,6 +9,8 @@ from fractile.core.schema import Schema
 
 _SAMPLE_ROWS = 20_000
 _LINEAR_RANGE = 4.0  # standard units; beyond it a feature grows as a logarithm
+_FENCE = 4  # times the distance from the median of all but the farthest 0.5% of targets
+_SKEWED = 6  # times as long an upper tail as lower; an exponential's is 5
 _MOST_DUMMIES = 64  # for each column
 
 
@@ -50,6 +52,35 @@ class Standard:
     def validate(self, n_columns: int) -> None:
         require(self.center.shape == self.spread.shape == (n_columns,), "scales")
         require(np.isfinite(self.center).all() and np.isfinite(self.spread).all(), "scales")
+
+
+def without_outliers(y: Floats) -> Floats:
+    """Draw in the odd value, such as a 9999 for "unknown", that lies far beyond all the others."""
+    median = np.median(y)
+    distances = np.abs(y - median)
+    rank = len(y) - 2 - len(y) // 200
+    reach = _FENCE * np.partition(distances, rank)[rank] if len(y) >= 20 else 0
+    return y.clip(median - reach, median + reach) if reach else y
+
+
+@dataclass(frozen=True)
+class Compression:
+    """A logarithm for targets that span orders of magnitude, which ignores units and offset."""
+
+    origin: float
+    unit: float
+
+    @classmethod
+    def learn(cls, y: Floats) -> "Compression | None":
+        lowest, low, tenth, median, high = np.quantile(y, [0, 0.02, 0.1, 0.5, 0.98]).tolist()
+        is_skewed = high - median > _SKEWED * (median - low) and tenth > low
+        return cls(lowest - (tenth - lowest), median - lowest) if is_skewed else None
+
+    def apply(self, y: Floats) -> Floats:
+        return np.log((y - self.origin) / self.unit)
+
+    def undo(self, values: Floats) -> Floats:
+        return np.asarray(self.origin + self.unit * np.exp(values.clip(max=100)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,10 +59,8 @@ class Features(NamedTuple):
         return Features(matrix, matrix.sum(axis=0), lambda: self.find_table().take_rows(rows))
 
     def with_column(self, name: str, values: Floats) -> "Features":
-        matrix, totals = (
-            np.column_stack([self.matrix, values]),
-            np.append(self.totals, values.sum()),
-        )
+        matrix = np.column_stack([self.matrix, values])
+        totals = matrix.sum(axis=0)
         return Features(matrix, totals, lambda: self.find_table().with_column(name, values))
 
 
@@ -76,6 +74,9 @@ class Schema:
         while name in (feature.name for feature in self.features):
             name += "_"
         return Schema((*self.features, Feature(name, "number")), self.by_name)
+
+    def n_categories(self) -> list[int]:
+        return [len(feature.categories) for feature in self.features]
 
     def is_category(self) -> list[bool]:
         return [feature.kind == "category" for feature in self.features]

@@ -1,19 +1,18 @@
 """Run tasks on a thread pool. Kernels release the GIL, so threads are enough."""
 
 import contextlib
-import contextvars
 import functools
 import math
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
 import threadpoolctl
+
+from fractile.core import deadlines
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -21,15 +20,6 @@ Result = TypeVar("Result")
 _WORKER = "fractile"
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []  # an entry for each caller inside `serial_blas`
-
-
-@dataclass
-class _Deadline:
-    time: float
-
-
-_NEVER = _Deadline(math.inf)
-_deadline = contextvars.ContextVar("deadline", default=_NEVER)
 
 
 def run_tasks(
@@ -41,7 +31,7 @@ def run_tasks(
     """
     n_threads = count_threads(n_jobs) if len(tasks) > 1 else 1
     # A worker that waited for its own pool could wait for ever.
-    if n_threads == 1 or threading.current_thread().name.startswith(_WORKER):
+    if n_threads == 1 or _is_worker():
         return map(work, tasks)
     return _run_on(_pool(n_threads, os.getpid()), work, tasks)
 
@@ -49,10 +39,10 @@ def run_tasks(
 def _run_on(
     pool: ThreadPoolExecutor, work: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[Result]:
-    deadline = _Deadline(_deadline.get().time)
+    deadline = deadlines.Deadline(math.inf, deadlines.current.get())
 
     def run(task: Task) -> Result:
-        _deadline.set(deadline)
+        deadlines.current.set(deadline)
         return work(task)
 
     try:
@@ -61,18 +51,22 @@ def _run_on(
         deadline.time = -math.inf
 
 
-def is_out_of_time() -> bool:
-    """For a long loop to poll: whether its time limit has passed or its caller has given up."""
-    return time.monotonic() > _deadline.get().time
+def run_evenly(
+    work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
+) -> Iterator[Result]:
+    """`run_tasks`, with an equal share of any time limit for each, so that they come out alike."""
+    n_threads = 1 if _is_worker() else count_threads(n_jobs)
+    seconds = deadlines.seconds_left() / max(math.ceil(len(tasks) / n_threads), 1)
+
+    def run(task: Task) -> Result:
+        with deadlines.time_limit(seconds):
+            return work(task)
+
+    return run_tasks(run, tasks, n_jobs)
 
 
-@contextlib.contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    token = _deadline.set(_Deadline(min(_deadline.get().time, time.monotonic() + seconds)))
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
+def _is_worker() -> bool:
+    return threading.current_thread().name.startswith(_WORKER)
 
 
 @functools.cache

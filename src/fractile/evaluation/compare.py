@@ -13,6 +13,7 @@ from fractile.calibration.folds import Split
 from fractile.calibration.splitting import make_folds
 from fractile.core.arrays import Floats, Indices
 from fractile.core.columns import Table
+from fractile.core.estimator import QuantileModel
 from fractile.core.intake import read_target, read_weights
 from fractile.core.levels import SCORING_LEVELS, tail_levels
 from fractile.core.loss import pinball
@@ -64,6 +65,8 @@ def compare(
     random = check_random_state(random_state)
     folds = make_folds(cv, y[kept], is_kept, groups, random, n_jobs=1, with_pairs=False)
     levels, ends = _shared_levels(named), tail_levels(coverage)
+    for name, model in named.items():
+        _check_answers(name, final_model(model), np.append(levels, ends))
 
     def judge(model: Any, split: Split) -> tuple[Floats, float, float]:
         train, test, model = kept[split.train], kept[split.test], prepared(model, split.seed, None)
@@ -111,6 +114,15 @@ def _shared_levels(models: dict[str, Any]) -> Floats:
     """The levels that models were given, if any were."""
     given = [own for m in models.values() if (own := final_model(m)._own_levels()) is not None]
     return np.unique(np.concatenate(given)) if given else SCORING_LEVELS
+
+
+def _check_answers(name: str, model: QuantileModel, levels: Floats) -> None:
+    own = model._own_levels()
+    if own is not None and model._fits_each_level and not np.isin(levels, own).all():
+        raise ValueError(
+            f"{name!r} answers only its own quantiles, and the comparison needs "
+            f"{np.unique(levels).tolist()}. Give it those, or change coverage."
+        )
 
 
 def _row_scores(y: Floats, quantiles: Floats, levels: Floats, ends: Floats) -> Floats:

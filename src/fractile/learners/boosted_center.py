@@ -5,6 +5,7 @@ a quarter where there are outliers. The kinds compete on the first fold, and tho
 are fitted on the others.
 """
 
+import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ import numpy as np
 from fractile.calibration.folds import Folds, Split
 from fractile.core.arrays import Floats, Indices, evenly_spaced, require
 from fractile.core.blending import blend_weights
+from fractile.core.deadlines import seconds_left, time_limit
 from fractile.core.intake import TrainingData
 from fractile.core.progress import show_progress
-from fractile.core.scaling import Standard
-from fractile.core.threads import count_threads, run_tasks
+from fractile.core.scaling import Standard, without_outliers
+from fractile.core.threads import count_threads, run_evenly
 from fractile.learners.boosted_trees import BoostedTrees, add_up
 from fractile.learners.boosting import Examples, boost
 from fractile.learners.tree_inputs import TreeInputs
@@ -74,12 +76,12 @@ class BoostedCenter:
     shares: Floats
 
     def predict(self, matrix: Floats) -> Floats:
-        total = sum(member.predict(matrix) for member in self.members)
-        return self.target.undo(np.asarray(total) / len(self.members))
+        """Shape (n_members, n_rows)."""
+        return self.target.undo(np.array([member.predict(matrix) for member in self.members]))
 
     def validate(self, n_columns: int) -> None:
         self.target.validate(1)
-        require(len(self.members) > 0 and self.shares.shape == (len(self.kinds),), "members")
+        require(self.shares.shape == (len(self.kinds),), "members")
         for member in self.members:
             member.inputs.validate(n_columns)
             member.trees.validate(n_columns)
@@ -90,7 +92,7 @@ def fold_examples(
 ) -> tuple[TreeInputs, Examples, Examples]:
     """The rows to train on and to stop on, with `y` as their target."""
     matrix, weights = data.features.matrix, data.full_weights()
-    n_categories = np.array([len(feature.categories) for feature in data.schema.features])
+    n_categories = np.array(data.schema.n_categories())
     train, stop = split.train, split.test[evenly_spaced(len(split.test), _AUDITION_ROWS)]
     inputs, X = TreeInputs.learn(matrix[train], n_categories, y[train], weights[train])
 
@@ -105,7 +107,7 @@ def learn_center(
 ) -> tuple[BoostedCenter, list[BoostedCenter]]:
     """Returns the centre for new rows, and the one that each split learned."""
     target = Standard.learn(data.y)
-    y = target.apply(data.y).clip(-1e15, 1e15)  # LightGBM squares it in single precision
+    y = target.apply(without_outliers(data.y))
 
     def fit_all(tasks: list[tuple[Split, str, int]]) -> list[Member]:
         def fit(task: tuple[Split, str, int]) -> Member:
@@ -115,7 +117,7 @@ def learn_center(
             chosen = _lightgbm(kind, settings, split) | {"num_threads": max(spare, 1)}
             return Member(inputs, boost(chosen, train, stop, rounds))
 
-        return list(show_progress(run_tasks(fit, tasks, folds.n_jobs), len(tasks), "Boosting"))
+        return list(show_progress(run_evenly(fit, tasks, folds.n_jobs), len(tasks), "Boosting"))
 
     def errors(members: list[Member], rows: Indices) -> Floats:
         return np.column_stack([y[rows] - m.predict(data.features.matrix[rows]) for m in members])
@@ -127,11 +129,15 @@ def learn_center(
     *others, last = folds.splits
     train, test = (rows[evenly_spaced(len(rows), _AUDITION_ROWS)] for rows in last[:2])
     trial = last._replace(train=train, test=test)
-    tried = fit_all([(trial, kind, settings.rounds) for kind in _KINDS])
+    began, allowed = time.monotonic(), seconds_left() / 3
+    with time_limit(allowed):
+        tried = fit_all([(trial, kind, settings.rounds) for kind in _KINDS])
+    # A trial that may have been cut short would not be like the other folds' members.
+    is_whole = len(train) == len(last.train) and time.monotonic() - began < allowed / len(_KINDS)
     is_chosen = shares_on(errors(tried, test), test, _LEAST_GAIN) > 0
     kinds = [kind for kind, chosen in zip(_KINDS, is_chosen, strict=True) if chosen]
 
-    remaining = others if len(train) == len(last.train) else folds.splits
+    remaining = others if is_whole else folds.splits
     fitted = fit_all([(split, kind, settings.rounds) for kind in kinds for split in remaining])
     by_fold = [fitted[k :: len(remaining)] for k in range(len(remaining))]
     if remaining is others:

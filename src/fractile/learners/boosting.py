@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fractile.core.arrays import Floats
+from fractile.core.deadlines import is_out_of_time
 from fractile.core.levels import weighted_quantiles
-from fractile.core.threads import is_out_of_time
 from fractile.learners.boosted_trees import BoostedTrees, constant, read_lightgbm
 
 _DEFAULTS = {

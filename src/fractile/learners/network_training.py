@@ -9,7 +9,7 @@ import numpy as np
 
 from fractile.calibration.folds import Split
 from fractile.core.arrays import Floats, Indices, evenly_spaced
-from fractile.core.threads import is_out_of_time
+from fractile.core.deadlines import is_out_of_time
 from fractile.learners.network import Network, forward, initial_layers, staircase
 
 try:

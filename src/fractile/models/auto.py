@@ -16,11 +16,11 @@ from fractile.calibration.folds import Folds
 from fractile.calibration.held_out import HeldOut
 from fractile.core.arrays import Floats, evenly_spaced, require
 from fractile.core.blending import blend_weights
+from fractile.core.deadlines import time_limit
 from fractile.core.grid import KNOTS
 from fractile.core.intake import TrainingData
 from fractile.core.loss import mean_pinball
 from fractile.core.schema import Features
-from fractile.core.threads import time_limit
 from fractile.core.wrappers import final_model
 from fractile.models.boosted import BoostedQuantileRegressor
 from fractile.models.cross_fitted import CrossFittedModel
@@ -139,13 +139,17 @@ class AutoQuantileRegressor(CrossFittedModel):
     def _candidates(self, data: TrainingData) -> Iterator[tuple[str, Any, float]]:
         """Each with its rough cost as a multiple of the first's; or else why it is not tried."""
         if self.models is not None:
+            if any(isinstance(model, str) for model in self.models.values()):
+                raise TypeError(
+                    "models takes estimators, as in {'trees': ForestQuantileRegressor()}."
+                )
             own_levels = [final_model(model)._own_levels() for model in self.models.values()]
             if not own_levels or any(levels is not None for levels in own_levels):
                 raise ValueError("models needs at least one model, and none may have `quantiles`.")
             yield from ((str(name), model, 0) for name, model in self.models.items())
             return
         bound: dict[str, Any] = {"allow_negative": self.allow_negative}
-        n_rows, n_terms = len(data.y), sum(len(f.categories) or 1 for f in data.schema.features)
+        n_rows, n_terms = len(data.y), sum(n or 1 for n in data.schema.n_categories())
         has_jax = all(map(importlib.util.find_spec, ("jax", "optax")))
         yield "boosted", BoostedQuantileRegressor(**bound), 1
         yield "neural", NeuralQuantileRegressor(**bound) if has_jax else "needs fractile[neural]", 1

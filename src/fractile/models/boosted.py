@@ -47,6 +47,8 @@ class BoostedQuantileRegressor(ResidualModel):
         "spread": [BaseEstimator, None],
     }
 
+    _may_compress = True
+
     center_: BoostedCenter
 
     def __init__(
@@ -84,11 +86,12 @@ class BoostedQuantileRegressor(ResidualModel):
             self.min_samples_leaf,
         )
         self.center_, by_fold = learn_center(data, folds, settings)
-        return lambda k, rows: by_fold[k].predict(data.features.matrix[rows])
+        return lambda k, rows: by_fold[k].predict(data.features.matrix[rows])[0]
 
-    def _center_of(self, features: Features) -> Floats:
+    def _centers_of(self, features: Features) -> Floats:
         return self.center_.predict(features.matrix)
 
     def _validate_state(self) -> None:
         super()._validate_state()
+        self._validate_centered(len(self.center_.members))
         self.center_.validate(self.n_features_in_)

@@ -2,16 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from fractile.calibration.acquaintance import Acquaintance
 from fractile.calibration.folds import Folds
 from fractile.calibration.held_out import HeldOut
-from fractile.core.arrays import Floats, Indices, evenly_spaced
+from fractile.core.arrays import Floats, Indices, evenly_spaced, require
 from fractile.core.blending import blend_weights
+from fractile.core.deadlines import seconds_left, time_limit
 from fractile.core.grid import KNOTS
 from fractile.core.intake import TrainingData
+from fractile.core.scaling import Compression, without_outliers
 from fractile.core.schema import Features, Schema
 from fractile.core.wrappers import final_model
 from fractile.models.cross_fitted import CrossFittedModel
@@ -19,6 +22,7 @@ from fractile.models.forest import ForestQuantileRegressor
 from fractile.models.inner import Inner, fit_and_judge
 
 _TRUST_ROWS = 4_000
+_MANY = 5  # rows of one fold
 
 PredictHeldOut = Callable[[int, Indices], Floats]  # by the member of this split, for these rows
 
@@ -26,13 +30,18 @@ PredictHeldOut = Callable[[int, Indices], Floats]  # by the member of this split
 class CenteredModel(CrossFittedModel):
     """The spread is learned from out-of-fold residuals, with the centre as one more feature."""
 
+    _may_compress: ClassVar[bool] = False  # a logarithm would spoil a centre that extrapolates
+
+    compression_: Compression | None
+    acquaintance_: Acquaintance
     trust_: float  # the share of the spread's own median that is kept
 
     @abstractmethod
     def _learn_center(self, data: TrainingData, folds: Folds) -> PredictHeldOut: ...
 
     @abstractmethod
-    def _center_of(self, features: Features) -> Floats: ...
+    def _centers_of(self, features: Features) -> Floats:
+        """Each member's, with shape (n_members, n_rows)."""
 
     @abstractmethod
     def _learn_spread(self, residuals: TrainingData, folds: Folds) -> HeldOut: ...
@@ -41,27 +50,64 @@ class CenteredModel(CrossFittedModel):
     def _spread_of(self, features: Features) -> Floats: ...
 
     def _learn(self, data: TrainingData, folds: Folds) -> HeldOut:
-        predict = self._learn_center(data, folds)
-        tested = folds.tested
+        self.compression_ = Compression.learn(data.y) if self._may_compress else None
+        if self.compression_:
+            data = data._replace(y=self.compression_.apply(data.y))
+        self.acquaintance_ = Acquaintance.learn(data, folds)
+        with time_limit(0.7 * seconds_left()):
+            predict = self._learn_center(data, folds)
+
+        tested, later_folds, knots = folds.tested, folds.among_tested(), self._knots()
         centers = folds.gather(predict, tested)
         known = data if len(tested) == len(data.y) else data.take(tested)
-        schema = _with_center(data.schema)
-        features = known.features.with_column(schema.features[-1].name, centers)
-        residuals = known._replace(schema=schema, features=features, y=known.y - centers)
-        later_folds, knots = folds.among_tested(), self._knots()
+        residuals = known._replace(
+            schema=_with_center(data.schema),
+            features=known.features.with_column(
+                _center_name(data.schema), self._as_feature(centers, known)
+            ),
+            y=without_outliers(known.y - centers),
+        )
         spread = self._learn_spread(residuals, later_folds)
         self.trust_ = _trust(spread.table, knots, residuals, later_folds.judged)
-        spread = HeldOut(*(_recentered(table, knots, self.trust_) for table in spread))
         return HeldOut(
-            centers[np.searchsorted(tested, folds.judged), None] + spread.table,
-            folds.gather(predict, folds.paired, second=True)[:, None] + spread.second,
+            self._combine(centers[later_folds.judged], spread.table, knots),
+            self._combine(self._second_centers(predict, data, folds), spread.second, knots),
         )
 
     def _table_of(self, features: Features) -> Floats:
         centers = self._center_of(features)
-        name = _with_center(self.schema_).features[-1].name
-        spread = self._spread_of(features.with_column(name, centers))
-        return centers[:, None] + _recentered(spread, self.calibration_.knots, self.trust_)
+        spread = self._spread_of(features.with_column(_center_name(self.schema_), centers))
+        return self._combine(centers, spread, self.calibration_.knots)
+
+    def _center_of(self, features: Features) -> Floats:
+        return self.acquaintance_.mean(self._centers_of(features), features.matrix)
+
+    def _second_centers(self, predict: PredictHeldOut, data: TrainingData, folds: Folds) -> Floats:
+        """A member that lacks a row's category is not averaged in, so it gains nothing."""
+        first, second = (folds.gather(predict, folds.paired, which) for which in (False, True))
+        is_known = self.acquaintance_.count_new(data.features.matrix[folds.paired]) == 0
+        return np.where(is_known.all(axis=0), second, first)
+
+    def _as_feature(self, centers: Floats, known: TrainingData) -> Floats:
+        """Rows that share a centre get the one that new rows will, or it would name their fold.
+
+        They are so many that none of their targets shows through it.
+        """
+        _, positions, counts = np.unique(centers, return_inverse=True, return_counts=True)
+        if len(shared := np.flatnonzero(counts[positions] >= _MANY)):
+            centers = centers.copy()
+            centers[shared] = self._center_of(known.features.take(shared))
+        return centers
+
+    def _combine(self, centers: Floats, spread: Floats, knots: Floats) -> Floats:
+        return self._expand(centers[:, None] + _recentered(spread, knots, self.trust_))
+
+    def _expand(self, table: Floats) -> Floats:
+        return self.compression_.undo(table) if self.compression_ else table
+
+    def _validate_centered(self, n_members: int) -> None:
+        self.acquaintance_.validate(n_members, self.schema_.n_categories())
+        require(0 <= self.trust_ <= 1, "trust")
 
 
 class ResidualModel(CenteredModel):
@@ -92,6 +138,10 @@ class ResidualModel(CenteredModel):
 
 def _with_center(schema: Schema) -> Schema:
     return schema.with_number("center")
+
+
+def _center_name(schema: Schema) -> str:
+    return _with_center(schema).features[-1].name
 
 
 def _recentered(table: Floats, knots: Floats, trust: float) -> Floats:

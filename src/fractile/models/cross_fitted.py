@@ -45,7 +45,6 @@ class CrossFittedModel(TableModel):
         "n_jobs": N_JOBS,
         "random_state": ["random_state"],
     }
-    _fits_each_level: ClassVar[bool] = False  # then a list of `quantiles` is all that it answers
 
     cv: Any
     calibrate: bool

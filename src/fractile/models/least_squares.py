@@ -1,5 +1,6 @@
 """Least squares and ridge regression, with their textbook prediction intervals."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from numbers import Real
@@ -78,13 +79,23 @@ class _MeanModel(TableModel):
         axes = vectors / spreads[:, None]
 
         projections = np.where(eigenvalues > 0, moments @ axes, 0)
-        damped = eigenvalues + self._penalty(eigenvalues, projections, weights @ y**2, n)
+        penalty = self._penalty(eigenvalues, projections, weights @ y**2, n)
+        damped = eigenvalues + penalty
         damped[damped == 0] = np.inf  # a direction that neither the rows nor a prior speak of
         slopes = axes @ (projections / damped)
         squares = sum(
             weights[rows] @ (y[rows] - block @ slopes) ** 2 for rows, block in _centered(X, means)
         )
-        freedom = max(n - 1 - float((eigenvalues / damped).sum()), 1.0)
+        # Under a prior, slopes use up no degrees of freedom, and their size speaks of the noise.
+        squares += penalty * np.square(projections / damped).sum()
+        freedom = n - 1.0 - (0 if penalty else np.count_nonzero(eigenvalues))
+        if freedom < 1 and y.any():
+            warnings.warn(
+                f"With as many terms as rows ({n:,}), the fit is exact and its intervals have no "
+                "width. Use RidgeQuantileRegressor.",
+                stacklevel=4,
+            )
+        freedom = float(max(freedom, 1))
         self.dummies_, self.means_, self.mean_outcome_ = dummies, means, float(mean_outcome)
         self.coef_, self.leverage_root_ = unit * slopes, axes / np.sqrt(damped)
         self.noise_ = float(unit * np.sqrt(squares / freedom))

@@ -79,6 +79,8 @@ class LinearQuantileRegressor(TableModel):
         "n_jobs": N_JOBS,
     }
 
+    _fits_each_level = True
+
     dummies_: Dummies
     planes_: Planes
     level_order_: Indices  # of the planes, as `quantiles` has them

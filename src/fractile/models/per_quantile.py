@@ -13,7 +13,7 @@ from fractile.core.arrays import Floats, Indices, evenly_spaced, require
 from fractile.core.grid import at_knots
 from fractile.core.importance import loss_rises
 from fractile.core.intake import TrainingData
-from fractile.core.scaling import Standard
+from fractile.core.scaling import Standard, without_outliers
 from fractile.core.schema import Features
 from fractile.learners.boosted_center import fold_examples
 from fractile.learners.boosted_trees import BoostedTrees
@@ -75,7 +75,7 @@ class PerQuantileRegressor(CenteredModel):
     _parameter_constraints: ClassVar[dict[str, Any]] = CenteredModel._parameter_constraints | {
         "estimator": [BaseEstimator, None]
     }
-    _fits_each_level = True
+    _fits_each_level = _may_compress = True
 
     centers_: tuple[Boosters, ...]
     spreads_: tuple[Boosters, ...]
@@ -127,7 +127,7 @@ class PerQuantileRegressor(CenteredModel):
         """Each split's boosters, and the ones to predict with."""
         target = Standard.learn(data.y)
         # On a tie the pinball gradient cannot tell the two sides apart, so ties are broken.
-        y = target.apply(data.y).clip(-1e15, 1e15) + 1e-5 * np.sin(np.arange(len(data.y)))
+        y = target.apply(without_outliers(data.y)) + 1e-5 * np.sin(np.arange(len(data.y)))
 
         def learn(split: Split, like: Boosters | None = None) -> Boosters:
             if self.estimator is None and len(levels) > 1 and like is None:
@@ -146,11 +146,11 @@ class PerQuantileRegressor(CenteredModel):
         members = folds.fit(learn)
         return members, folds.final(members, learn)
 
-    def _center_of(self, features: Features) -> Floats:
-        return _mean(self.centers_, features.matrix)[:, 0]
+    def _centers_of(self, features: Features) -> Floats:
+        return np.array([center.predict(features.matrix)[:, 0] for center in self.centers_])
 
     def _spread_of(self, features: Features) -> Floats:
-        return self._filled(_mean(self.spreads_, features.matrix))
+        return self._filled(np.mean([s.predict(features.matrix) for s in self.spreads_], axis=0))
 
     def _filled(self, table: Floats) -> Floats:
         return at_knots(self.quantiles_, table, self._knots())
@@ -165,19 +165,17 @@ class PerQuantileRegressor(CenteredModel):
             if column is not None:
                 matrix[:, column] = matrix[order, column]
             centers = self.centers_[-1].predict(matrix)
-            return centers + self.spreads_[-1].predict(np.hstack([matrix, centers]))
+            spread = self.spreads_[-1].predict(np.hstack([matrix, centers]))
+            return self._expand(centers + spread)
 
         y, weights, rng = data.y[rows], data.full_weights()[rows], np.random.default_rng(last.seed)
         return loss_rises(predict, n_columns, y, self.quantiles_, weights, rng)
 
     def _validate_state(self) -> None:
         super()._validate_state()
-        require(len(self.centers_) > 0 and len(self.spreads_) > 0, "members")
+        self._validate_centered(len(self.centers_))
+        require(len(self.spreads_) > 0, "members")
         for center in self.centers_:
             center.validate(self.n_features_in_, 1)
         for spread in self.spreads_:
             spread.validate(self.n_features_in_ + 1, len(self.quantiles_))
-
-
-def _mean(members: tuple[Boosters, ...], matrix: Floats) -> Floats:
-    return np.asarray(np.mean([member.predict(matrix) for member in members], axis=0))

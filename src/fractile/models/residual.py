@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import HasMethods
 
 from fractile.calibration.folds import Folds, Split
-from fractile.core.arrays import Floats, require
+from fractile.core.arrays import Floats
 from fractile.core.intake import TrainingData
+from fractile.core.scaling import without_outliers
 from fractile.core.schema import Features
 from fractile.models.centered import PredictHeldOut, ResidualModel
 from fractile.models.inner import Inner
@@ -75,7 +76,9 @@ class ResidualQuantileRegressor(ResidualModel):
         self.random_state = random_state
 
     def _learn_center(self, data: TrainingData, folds: Folds) -> PredictHeldOut:
-        center = RidgeQuantileRegressor() if self.center is None else self.center
+        center = self.center
+        if center is None:
+            center, data = RidgeQuantileRegressor(), data._replace(y=without_outliers(data.y))
 
         def learn(split: Split, like: Inner | None = None) -> Inner:
             return Inner.fit(center, data.take(split.train), split.seed, self.n_jobs)
@@ -84,11 +87,11 @@ class ResidualQuantileRegressor(ResidualModel):
         self.centers_ = folds.final(members, learn)
         return lambda k, rows: members[k].predict(data.features.take(rows))
 
-    def _center_of(self, features: Features) -> Floats:
-        return np.asarray(np.mean([center.predict(features) for center in self.centers_], axis=0))
+    def _centers_of(self, features: Features) -> Floats:
+        return np.array([center.predict(features) for center in self.centers_])
 
     def _validate_state(self) -> None:
         super()._validate_state()
-        require(len(self.centers_) > 0, "centres")
+        self._validate_centered(len(self.centers_))
         for center in self.centers_:
             center.validate(self.schema_)
