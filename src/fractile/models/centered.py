@@ -60,11 +60,10 @@ class CenteredModel(CrossFittedModel):
         tested, later_folds, knots = folds.tested, folds.among_tested(), self._knots()
         centers = folds.gather(predict, tested)
         known = data if len(tested) == len(data.y) else data.take(tested)
+        feature = self._as_feature(centers, known) if folds.are_random else centers
         residuals = known._replace(
             schema=_with_center(data.schema),
-            features=known.features.with_column(
-                _center_name(data.schema), self._as_feature(centers, known)
-            ),
+            features=known.features.with_column(_center_name(data.schema), feature),
             y=without_outliers(known.y - centers),
         )
         spread = self._learn_spread(residuals, later_folds)
