@@ -16,6 +16,7 @@ from benchmarks.data import doubling_noise, linear, melbourne
 from benchmarks.runner import measure, show
 from fractile.timeseries import QuantileForecaster
 from fractile.timeseries.design import Design
+from fractile.timeseries.past import Past
 from fractile.timeseries.series import read_series
 
 UPDATE_EVERY = 12  # steps, for MAPIE, whose updates are slow
@@ -42,7 +43,7 @@ def mapie_backtest(y, n_test, ahead, estimator, method):
     series, n_first = read_series(y, None, None), len(y) - n_test
     design = Design.choose("auto", series.clock, n_first, ahead)
     steps = np.flatnonzero(y.notna() & (np.arange(len(y)) >= design.reach + ahead))
-    columns = design.build(series.filled([]), steps, series.times[steps], ahead)
+    columns = design.build(Past.of(series.y).values, steps, series.times[steps], ahead)
     X, outcomes = pd.get_dummies(pd.DataFrame(columns)).to_numpy(float), series.y[steps]
     n_known = first = np.searchsorted(steps, n_first)
     blocks = BlockBootstrap(n_resamplings=10, n_blocks=10, random_state=0)

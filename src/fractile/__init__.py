@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fractile import datasets as datasets
     from fractile import metrics as metrics
+    from fractile import plot as plot
     from fractile import timeseries as timeseries
     from fractile.core.distribution import Distribution as Distribution
     from fractile.core.wrappers import predict_distribution as predict_distribution
     from fractile.evaluation.compare import compare as compare
     from fractile.evaluation.comparison import Comparison as Comparison
+    from fractile.evaluation.effects import DistributionComparison as DistributionComparison
+    from fractile.evaluation.effects import compare_distributions as compare_distributions
     from fractile.evaluation.evaluate import evaluate as evaluate
+    from fractile.evaluation.explain import partial_dependence as partial_dependence
+    from fractile.evaluation.explain import permutation_importance as permutation_importance
     from fractile.evaluation.result import Evaluation as Evaluation
+    from fractile.impute.imputer import QuantileImputer as QuantileImputer
+    from fractile.impute.pooling import pool as pool
     from fractile.models.auto import AutoQuantileRegressor as AutoQuantileRegressor
     from fractile.models.boosted import BoostedQuantileRegressor as BoostedQuantileRegressor
     from fractile.models.bootstrap import BootstrapQuantileRegressor as BootstrapQuantileRegressor
@@ -43,7 +50,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import NumPy or numba.
-_MODULES = ("datasets", "metrics", "timeseries")
+_MODULES = ("datasets", "metrics", "plot", "timeseries")
 _HOMES = {
     "AutoQuantileRegressor": "models.auto",
     "BoostedQuantileRegressor": "models.boosted",
@@ -51,6 +58,7 @@ _HOMES = {
     "Comparison": "evaluation.comparison",
     "ConformalQuantileRegressor": "models.conformal",
     "Distribution": "core.distribution",
+    "DistributionComparison": "evaluation.effects",
     "Evaluation": "evaluation.result",
     "ForestQuantileRegressor": "models.forest",
     "GaussianProcessQuantileRegressor": "models.gaussian_process",
@@ -61,13 +69,18 @@ _HOMES = {
     "NeuralQuantileRegressor": "models.neural",
     "PerQuantileRegressor": "models.per_quantile",
     "QuantileFit": "regression.result",
+    "QuantileImputer": "impute.imputer",
     "ResidualQuantileRegressor": "models.residual",
     "RidgeQuantileRegressor": "models.least_squares",
     "SolverError": "solver.problem",
     "TransformedQuantileRegressor": "models.transformed",
     "compare": "evaluation.compare",
+    "compare_distributions": "evaluation.effects",
     "evaluate": "evaluation.evaluate",
     "load": "storage.archive",
+    "partial_dependence": "evaluation.explain",
+    "permutation_importance": "evaluation.explain",
+    "pool": "impute.pooling",
     "predict_distribution": "core.wrappers",
     "quantreg": "regression.quantreg",
     "save": "storage.archive",

@@ -25,6 +25,7 @@ def homes(run, ames):
 
 def test_demo_fits_one_screen_and_shows_the_gain(run):
     lines = run("demo").out.splitlines()
+    assert "Does 90% mean 90%?" in Path("fractile-demo.html").read_text(encoding="utf-8")
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
     raw, calibrated = (float(line[15:].split("%")[0]) for line in lines[4:6])

@@ -25,7 +25,7 @@ def test_it_gives_what_the_library_gives(run, sales):
     model = QuantileForecaster(horizon=3, random_state=0).fit(
         sales.demand[:200], sales[["price"]][:200]
     )
-    assert "2024-07-21" in run(f"{FORECAST} --feature price -o out.csv").out
+    assert "2024-07-21" in run(f"{FORECAST} --features price -o out.csv").out
     assert_allclose(pd.read_csv("out.csv", index_col="time"), model.forecast(sales[["price"]]))
 
     printed = json.loads(run(f"{FORECAST} --backtest --json --lags 1,7").out)
@@ -34,6 +34,23 @@ def test_it_gives_what_the_library_gives(run, sales):
 
 
 def test_mistakes_are_named(run, sales):
-    assert "needs a row for 2024-07-22" in run(f"{FORECAST}0 --feature price").error
+    assert "needs a row for 2024-07-22" in run(f"{FORECAST}0 --features price").error
     assert "--lags takes" in run(f"{FORECAST} --lags many").error
     assert "more than once" in run(FORECAST.replace("date", "price")).error
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (pd.date_range(end="2024-04-30", periods=60, tz="Europe/Paris"), "2024-05-01 "),
+        (
+            pd.date_range(end="2024-04-30", periods=60, freq="h", tz="Asia/Tokyo"),
+            "2024-04-30 01:00:00+09:00",
+        ),
+        (pd.period_range(end="2024-04", periods=60, freq="M").strftime("%b %Y"), "2024-05-01 "),
+        (pd.period_range(end="2024Q1", periods=60, freq="Q"), "2024-04-01 "),
+    ],
+)
+def test_the_next_step_is_in_the_files_own_time(run, times, expected):
+    pd.DataFrame({"date": times, "demand": np.sin(range(60))}).to_csv("sales.csv", index=False)
+    assert run(FORECAST).out.splitlines()[1].startswith(expected)

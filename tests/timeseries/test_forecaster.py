@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -166,7 +167,7 @@ Y = hourly(100)
         (Y.rename({Y.index[7]: pd.NaT}), "missing in row 7"),
         (Y.reset_index(drop=True)[::-1], "shuffled whole numbers"),
         (Y.rename(lambda time: time.strftime("%d/%m/%Y %H")), "pd.to_datetime"),
-        (Y[:12], "need at least 16 outcomes, and the series has 12"),
+        (Y[:12], "need at least 14 outcomes, and the series has 12"),
         (Y * np.nan, "series has 0"),
         (Y.where(Y < 1, np.inf), "infinite"),
     ],
@@ -184,3 +185,21 @@ def test_an_update_must_move_forward():
         model.update(Y[89:])
     with pytest.warns(UserWarning, match="5 of 10 steps"):
         assert model.update(Y[95:]).forecast().index[0] == Y.index[-1] + pd.Timedelta("1h")
+
+
+def test_intervals_allow_for_a_stale_last_value():
+    covered = []
+    for seed in range(60):
+        walk = np.random.default_rng(seed).normal(size=311).cumsum()
+        ahead = forecaster(horizon=1).fit(walk[:300]).update([np.nan] * 10).forecast()
+        covered.append(ahead.lower.item() <= walk[310] <= ahead.upper.item())
+    assert np.mean(covered) > 0.8  # 0.4 if the gap were ignored
+
+
+def test_polars_zones_and_compact_dates_are_kept():
+    days = pd.date_range("2024-02-01", periods=103, tz="Europe/Paris")
+    assert_array_equal(forecaster().fit(Y, time=pl.Series(days[:100])).forecast().index, days[100:])
+    compact = days[:100].strftime("%Y%m%d").astype(int)
+    assert_array_equal(
+        forecaster().fit(Y, time=compact).forecast().index, days[100:].tz_localize(None)
+    )

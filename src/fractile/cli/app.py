@@ -24,15 +24,19 @@ _MODEL_NAMES = (
     "neighbors, neural, per-quantile, residual, ridge"
 )
 
-Data = Annotated[Path, Argument(help="A CSV or Parquet file.")]
+Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx file, or - for standard input.")]
 ModelFile = Annotated[Path, Argument(help="A model file from `fractile fit`.")]
 Target = Annotated[str, Option(help="The column to predict.")]
 Weight = Annotated[str | None, Option(help="A column of row weights.")]
 Group = Annotated[
     str | None, Option(help="A column whose rows are held out together, such as a customer.")
 ]
-Ignore = Annotated[list[str] | None, Option(help="A column to leave out.")]
-Categorical = Annotated[list[str] | None, Option(help="A column to read as labels.")]
+Features = Annotated[
+    list[str] | None, Option("--features", help="The only columns to use, with commas between.")
+]
+Report = Annotated[Path | None, Option(help="Also write an HTML report to this file.")]
+Ignore = Annotated[list[str] | None, Option(help="Columns to leave out.")]
+Categorical = Annotated[list[str] | None, Option(help="Columns to read as labels.")]
 Coverage = Annotated[float, Option(help="The share of outcomes that intervals should hold.")]
 Kind = Annotated[str, Option(help="Interval kind: equal-tailed, shortest or highest-density.")]
 DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows that have no target.")]
@@ -56,12 +60,14 @@ def options(
     """Quantile regression and prediction intervals: ask for 90% and get 90%."""
 
 
-@app.command()
-def demo() -> None:
+@app.command(epilog="Example: fractile demo --report ames.html")
+def demo(
+    report: Annotated[Path, Option(help="Where to write its report.")] = Path("fractile-demo.html"),
+) -> None:
     """See calibrated intervals on real house prices."""
     from fractile.cli.demo import tell_story
 
-    print(tell_story())
+    print(tell_story(report))
 
 
 @app.command(epilog="Example: fractile fit homes.csv --target price -o homes.fractile")
@@ -74,6 +80,7 @@ def fit(
     settings: Annotated[
         list[str] | None, Option("--set", help="A model parameter, such as learning_rate=0.05.")
     ] = None,
+    features: Features = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     weight: Weight = None,
@@ -81,15 +88,18 @@ def fit(
     drop_missing: DropMissing = False,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    report: Report = None,
+    as_json: Json = False,
 ) -> None:
     """Fit a model and save it."""
     from fractile.cli.fit import build_model, fit_and_save
     from fractile.cli.reading import Reader
+    from fractile.cli.selection import Selection
     from fractile.cli.training import Roles
 
     estimator = build_model(model, transform, settings or [])
-    roles = Roles(target, weight, group, ignore, categorical, drop_missing)
-    fit_and_save(estimator, Reader(data, decimal, date_format), roles, output)
+    roles = Roles(target, weight, group, Selection(features, ignore, categorical), drop_missing)
+    fit_and_save(estimator, Reader(data, decimal, date_format), roles, output, report, as_json)
 
 
 @app.command(epilog="Example: fractile compare homes.csv --target price --models boosted,forest")
@@ -103,6 +113,7 @@ def compare(
         int | None, Option(min=2, help="[default: 5, or 1 held-out fifth if large]")
     ] = None,
     coverage: Coverage = 0.9,
+    features: Features = None,
     ignore: Ignore = None,
     categorical: Categorical = None,
     weight: Weight = None,
@@ -115,9 +126,10 @@ def compare(
     """Cross-validate several models on the same folds."""
     from fractile.cli.compare import compare_on_file
     from fractile.cli.reading import Reader
+    from fractile.cli.selection import Selection
     from fractile.cli.training import Roles
 
-    roles = Roles(target, weight, group, ignore, categorical, drop_missing)
+    roles = Roles(target, weight, group, Selection(features, ignore, categorical), drop_missing)
     compare_on_file(Reader(data, decimal, date_format), roles, models, folds, coverage, as_json)
 
 
@@ -133,12 +145,15 @@ def predict(
     kind: Kind = "equal-tailed",
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    as_json: Json = False,
 ) -> None:
     """Add quantiles and an interval to each row of a file."""
     from fractile.cli.predict import predict_file
     from fractile.cli.reading import Reader
 
-    predict_file(model, Reader(data, decimal, date_format), output, quantiles, coverage, kind)
+    predict_file(
+        model, Reader(data, decimal, date_format), output, quantiles, coverage, kind, as_json
+    )
 
 
 @app.command(epilog="Example: fractile evaluate homes.fractile test.csv --target price --by age")
@@ -153,6 +168,7 @@ def evaluate(
     drop_missing: DropMissing = False,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Judge a model on rows that it did not train on."""
@@ -160,7 +176,9 @@ def evaluate(
     from fractile.cli.reading import Reader
 
     reader = Reader(data, decimal, date_format)
-    evaluate_file(model, reader, target, weight, drop_missing, coverage, kind, by or [], as_json)
+    evaluate_file(
+        model, reader, target, weight, drop_missing, coverage, kind, by or [], report, as_json
+    )
 
 
 @app.command(
@@ -182,6 +200,7 @@ def regress(
     categorical: Categorical = None,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Fit a linear quantile regression, with standard errors."""
@@ -193,6 +212,7 @@ def regress(
         formula,
         categorical or [],
         output,
+        report,
         as_json,
         quantiles=quantiles.split(","),
         se=se,
@@ -215,9 +235,9 @@ def forecast(
     output: Annotated[
         Path | None, Option("--output", "-o", help="A CSV file. [default: print a table]")
     ] = None,
-    feature: Annotated[
+    features: Annotated[
         list[str] | None,
-        Option(help="A column known in advance. Add its future rows, with no target."),
+        Option(help="Columns known in advance. Add their future rows, with no target."),
     ] = None,
     model: Annotated[str, Option(help=f"One of {_MODEL_NAMES}.")] = "residual",
     lags: Annotated[str, Option(help="auto, a number, or a list such as 1,2,24.")] = "auto",
@@ -230,6 +250,7 @@ def forecast(
     coverage: Coverage = 0.9,
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Forecast the next steps of a series."""
@@ -239,10 +260,36 @@ def forecast(
     forecast_file(
         build_forecaster(model, lags, horizon, calibration, freq),
         Reader(data, decimal, date_format),
-        Question(time, target, feature or [], quantiles, coverage, backtest),
+        Question(time, target, features or [], quantiles, coverage, backtest),
         output,
+        report,
         as_json,
     )
+
+
+@app.command(epilog="Example: fractile impute survey.csv -o filled.csv")
+def impute(
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A CSV or Parquet file. [default: print CSV]")
+    ] = None,
+    imputations: Annotated[
+        int, Option(min=1, help="Filled copies to stack, numbered in a column `imputation`.")
+    ] = 1,
+    features: Features = None,
+    ignore: Ignore = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    as_json: Json = False,
+) -> None:
+    """Fill a file's gaps with draws from their likely values."""
+    from fractile.cli.impute import impute_file
+    from fractile.cli.reading import Reader
+    from fractile.cli.selection import Selection
+
+    selection = Selection(features, ignore, categorical)
+    impute_file(Reader(data, decimal, date_format), selection, imputations, output, as_json)
 
 
 def main() -> None:

@@ -1,15 +1,20 @@
 """`fractile demo`: the Ames house prices, with and without calibration."""
 
+from pathlib import Path
+
 import numpy as np
 
 from fractile import datasets, metrics
+from fractile.core.files import check_output
 from fractile.core.text import number, percent, table
+from fractile.evaluation.evaluate import evaluate
 from fractile.models.forest import ForestQuantileRegressor
 
 _N_FOLDS = 4
 
 
-def tell_story() -> str:
+def tell_story(report: Path) -> str:
+    check_output(report)
     homes, prices = datasets.load_ames()
     folds = np.random.default_rng(0).permutation(len(homes)) % _N_FOLDS
     predictions = {name: np.empty((len(homes), 3)) for name in ("Textbook forest", "Calibrated")}
@@ -51,6 +56,10 @@ def tell_story() -> str:
             ]
         )
 
+    held, rest = (folds == fold, folds != fold)
+    evaluate(model, homes[held], prices[held]).to_html(
+        report, evaluate(model, homes[rest], prices[rest])
+    )
     return (
         f"What will a house sell for? {len(homes):,} sales in Ames, Iowa (De Cock 2011).\n"
         "Each quarter of them is predicted by a forest fitted on the other three.\n\n"
@@ -58,6 +67,7 @@ def tell_story() -> str:
         "Calibration corrects the levels on rows that each tree left out, so it needs\n"
         "no extra data. Six of the houses, from cheap to dear:\n\n"
         f"{table(samples)}\n\n"
+        f"The report on one of those fits is in {report}.\n"
         "On your own table:  fractile fit homes.csv --target price -o homes.fractile\n"
         "                    fractile predict homes.fractile new.csv -o scored.csv"
     )

@@ -2,20 +2,24 @@
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fractile.cli.reading import Reader
+from fractile.core.estimator import QuantileModel
 from fractile.core.schema import Feature
 from fractile.regression.result import QuantileFit
+from fractile.storage.archive import load_with_spellings
 
 
 class Examples(NamedTuple):
     table: pd.DataFrame  # the features, and also the target and weights
     y: pd.Series
     weights: pd.Series | None
+    n_dropped: int
 
 
 def read_examples(
@@ -44,15 +48,32 @@ def read_examples(
         raise ValueError(f"The target {target!r} is infinite in data row {row + 1}. Correct it.")
     table = table[~missing]
     return Examples(
-        table, table[target], table[columns[reader.find(weight)].name] if weight else None
+        table,
+        table[target],
+        table[columns[reader.find(weight)].name] if weight else None,
+        int(missing.sum()),
     )
+
+
+def load_for(reader: Reader, path: Path) -> Any:
+    """A model of tables, whose way of reading each column the reader then follows."""
+    model, reader.training_spellings = load_with_spellings(path)
+    if not isinstance(model, QuantileModel | QuantileFit):
+        raise ValueError(f"{path} is a time-series model. Use it from Python, with fractile.load.")
+    return model
 
 
 def model_columns(reader: Reader, model: Any) -> dict[str, Feature]:
     """The model's features, by the names that this file has for them."""
     if isinstance(model, QuantileFit):
-        columns = {reader.find(name): name for name in model.formula.columns}
-        return {column: Feature(name, reader.kind_of(column)) for column, name in columns.items()}
+        # A factor's labels may be numbers, which the formula matches as numbers.
+        kinds = zip(model.formula.columns, model.formula.kinds, strict=True)
+        return {
+            (column := reader.find(name)): Feature(
+                name, reader.kind_of(column) if kind == "category" else kind
+            )
+            for name, kind in kinds
+        }
     schema = model.schema_
     if not schema.by_name and not set(reader.types) >= {f.name for f in schema.features}:
         raise ValueError(

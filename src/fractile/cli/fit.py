@@ -2,19 +2,30 @@
 
 import ast
 import contextlib
+import dataclasses
+import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from sklearn.base import clone
+
+from fractile.calibration.splitting import make_folds
 from fractile.cli.reading import Reader
-from fractile.cli.source import check_destination
-from fractile.cli.training import Roles, read_training
+from fractile.cli.source import check_destinations
+from fractile.cli.spelling import ISO
+from fractile.cli.training import Roles, Training, read_training
+from fractile.core.arrays import Indices, evenly_spaced
+from fractile.core.files import written
 from fractile.core.schema import Feature
 from fractile.core.text import number, percent, table
 from fractile.core.wrappers import fit_keywords, takes_groups
-from fractile.models.auto import Entry
+from fractile.evaluation.evaluate import evaluate
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.names import model_named
 from fractile.storage.archive import save
+
+_FEWEST_REPORTED, _MOST_REPORTED = 40, 50_000
 
 
 def build_model(name: str, transform: str | None, settings: list[str]) -> Any:
@@ -25,34 +36,93 @@ def build_model(name: str, transform: str | None, settings: list[str]) -> Any:
     return TransformedQuantileRegressor(model, transform) if transform else model
 
 
-def fit_and_save(model: Any, reader: Reader, roles: Roles, output: Path) -> None:
-    check_destination(output, reader.path)
+def fit_and_save(
+    model: Any, reader: Reader, roles: Roles, output: Path, report: Path | None, as_json: bool
+) -> None:
+    check_destinations([output, report], reader.path)
     if roles.group and not takes_groups(model):
         raise ValueError("This model cannot hold out whole groups. Use --model boosted.")
-    X, y, weights, groups, left_out = read_training(reader, roles)
-    model.fit(X, y, weights, **fit_keywords(model, groups=groups))
-    save(model, output)
+    training = read_training(reader, roles)
+    page = _report(clone(model), training) if report else ""
+    _fit(model, training, slice(None))
+    save(model, output, spellings=reader.spellings)
+    written(page, report)
 
-    gaps = X.isna().sum()
-    rows = [[f.name, _describe(f), f"{gaps[f.name]:,}"] for f in model.schema_.features]
-    rows += [[column, f"{why}, left out", ""] for column, why in left_out.items()]
-    print(table([["Feature", "Read as", "Gaps"], *rows], n_left=2))
-    if entries := getattr(getattr(model, "model_", model), "entries_", None):
-        print(f"\n{_leaderboard(entries)}")
-    print(f"\nFitted {y.name!r} on {len(y):,} rows. Saved to {output}.")
+    gaps, entries = (
+        training.X.isna().sum(),
+        getattr(getattr(model, "model_", model), "entries_", ()),
+    )
+    summary = {
+        "target": training.y.name,
+        "n_rows": len(training.y),
+        "n_dropped": training.n_dropped,
+        "features": {
+            f.name: {"kind": f.kind, "read_as": _describe(f, reader), "n_gaps": int(gaps[f.name])}
+            for f in model.schema_.features
+        },
+        "left_out": training.left_out,
+        "leaderboard": list(map(dataclasses.asdict, entries)),
+        "model": str(output),
+        "report": report and str(report),
+    }
+    print(json.dumps(summary, indent=2) if as_json else _as_text(summary))
 
 
-def _leaderboard(entries: tuple[Entry, ...]) -> str:
-    rows = [
-        [
-            entry.model,
-            entry.note or number(entry.pinball),
-            percent(entry.weight),
-            f"{entry.seconds or 0:.1f}",
+def _fit(model: Any, training: Training, rows: Indices | slice) -> None:
+    X, y, weights, groups = (None if part is None else part.iloc[rows] for part in training[:4])
+    model.fit(X, y, **fit_keywords(model, sample_weight=weights, groups=groups))
+
+
+def _report(model: Any, training: Training) -> str:
+    from fractile.report.evaluation import evaluation_page
+
+    X, y, weights, groups = training[:4]
+    if len(y) < _FEWEST_REPORTED:
+        raise ValueError(f"--report needs {_FEWEST_REPORTED} rows, to hold some out. Leave it out.")
+    folds = make_folds(
+        4, y.to_numpy(), np.ones(len(y), bool), groups, np.random.RandomState(0), 1, False
+    )
+    train, test, _ = folds.splits[0]
+    _fit(model, training, train)
+    held_out, trained = (
+        evaluate(
+            model,
+            X.iloc[some],
+            y.iloc[some],
+            sample_weight=None if weights is None else weights.iloc[some],
+        )
+        for some in (rows[evenly_spaced(len(rows), _MOST_REPORTED)] for rows in (test, train))
+    )
+    note = (
+        f"Judged on {held_out.coverage.n_rows:,} rows that were held out from a fit on "
+        f"{len(train):,} others. The saved model was then fitted on all {len(y):,}."
+    )
+    return evaluation_page(held_out, trained, note)
+
+
+def _as_text(summary: dict[str, Any]) -> str:
+    rows = [[name, f["read_as"], f"{f['n_gaps']:,}"] for name, f in summary["features"].items()]
+    rows += [[column, f"{why}, left out", ""] for column, why in summary["left_out"].items()]
+    parts = [table([["Feature", "Read as", "Gaps"], *rows], n_left=2)]
+    if entries := sorted(
+        summary["leaderboard"], key=lambda e: (bool(e["note"]), e["pinball"] or 0)
+    ):
+        rows = [
+            [
+                e["model"],
+                e["note"] or number(e["pinball"]),
+                percent(e["weight"]),
+                f"{e['seconds'] or 0:.1f}",
+            ]
+            for e in entries
         ]
-        for entry in sorted(entries, key=lambda entry: (bool(entry.note), entry.pinball))
-    ]
-    return table([["Model", "Held-out pinball", "Weight", "Seconds"], *rows])
+        parts.append(table([["Model", "Held-out pinball", "Weight", "Seconds"], *rows]))
+    report = f" The report is {summary['report']}." if summary["report"] else ""
+    parts.append(
+        f"Fitted {summary['target']!r} on {summary['n_rows']:,} rows; dropped "
+        f"{summary['n_dropped']:,}. Saved to {summary['model']}.{report}"
+    )
+    return "\n\n".join(parts)
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:
@@ -64,5 +134,9 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
     return name, value
 
 
-def _describe(feature: Feature) -> str:
-    return f"{len(feature.categories):,} categories" if feature.kind == "category" else feature.kind
+def _describe(feature: Feature, reader: Reader) -> str:
+    if feature.kind == "category":
+        return f"{len(feature.categories):,} categories"
+    spelling = reader.spellings.get(feature.name, ".")
+    shown = {".": "", ",": ", decimal comma", ISO: ""}.get(spelling, f", as {spelling}")
+    return feature.kind + shown

@@ -23,17 +23,17 @@ class Layout(NamedTuple):
     header_line: int
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path, title: str) -> Layout:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = list(itertools.islice(file, _LINES_READ))
         readings = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
     except (UnicodeDecodeError, csv.Error):
         raise ValueError(
-            f"{path} is neither UTF-8 text nor named .parquet. Save it as one."
+            f"{title} is not UTF-8 text, Parquet or a workbook. Save it as one."
         ) from None
     if not readings[","]:
-        raise ValueError(f"{path} is empty. It needs a header and at least one row.")
+        raise ValueError(f"{title} is empty. It needs a header and at least one row.")
     regularity = {mark: _regularity(rows) for mark, rows in readings.items()}
     delimiter = max(_DELIMITERS, key=regularity.__getitem__) if any(regularity.values()) else ","
 
@@ -49,7 +49,7 @@ def find_layout(path: Path) -> Layout:
     names = [cell or f"column{position}" for position, cell in enumerate(cells)]
     for name, count in Counter(map(str.casefold, names)).items():
         if count > 1:
-            raise ValueError(f"{path} has {count} columns named {name!r}. Rename them.")
+            raise ValueError(f"{title} has {count} columns named {name!r}. Rename them.")
     return Layout(delimiter, names, n_titles, line)
 
 

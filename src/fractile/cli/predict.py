@@ -1,23 +1,21 @@
 """`fractile predict`."""
 
-import shutil
 import sys
-import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 
-from fractile.cli.examples import model_columns
+from fractile.cli.examples import load_for, model_columns
 from fractile.cli.reading import Reader
-from fractile.cli.source import PARQUET_SUFFIXES, check_destination, identifier, literal
-from fractile.core.files import atomic_output
-from fractile.core.levels import check_levels, tail_levels
+from fractile.cli.source import check_destinations, identifier
+from fractile.cli.writing import check_table_name, is_parquet, write_rows
+from fractile.core.arrays import Floats
+from fractile.core.levels import check_levels, level_names, tail_levels
 from fractile.core.progress import show_progress
-from fractile.storage.archive import load
 
 
 def predict_file(
@@ -27,64 +25,44 @@ def predict_file(
     quantiles: str,
     coverage: float,
     kind: str,
+    as_json: bool,
 ) -> None:
     levels = pd.unique(check_levels(quantiles.split(","), "--quantiles"))
-    names = [*(f"q{level}" for level in levels), "lower", "upper"]
+    names = [*level_names(levels), "lower", "upper"]
     for column in reader.types:
         if column.lower() in names:
-            raise ValueError(f"{reader.path} already has a column {column!r}. Rename or remove it.")
-    if output:
-        if output.suffix.lower() in (".gz", ".json", ".xls", ".xlsx", ".zip", ".zst"):
-            raise ValueError(f"Cannot write {output}. Name it .csv, .tsv or .parquet.")
-        check_destination(output, model_path, reader.path)
-    predictions = pd.DataFrame(_predict(load(model_path), reader, levels, coverage, kind))
-    predictions.columns = names
+            raise ValueError(f"{reader.name} already has a column {column!r}. Rename or remove it.")
+    check_table_name(output, as_json)
+    check_destinations([output], model_path, reader.path)
+    model, added = load_for(reader, model_path), list(map(identifier, names))
 
-    if output:
-        with atomic_output(output) as temporary:
-            _write(reader, predictions, temporary, output.suffix.lower())
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        _write(reader, predictions, Path(folder, "scored"), ".csv")
-        with Path(folder, "scored").open("rb") as file:
-            shutil.copyfileobj(file, sys.stdout.buffer)
+    reader.bound_memory()
+    writer = reader.db.cursor()  # the reader's own connection is busy
+    writer.execute(f"CREATE TABLE predictions ({', '.join(f'{name} DOUBLE' for name in added)})")
+    for block in _predict(model, reader, levels, coverage, kind):
+        writer.append("predictions", pd.DataFrame(block, columns=names))
+
+    if reader.decimal_mark() == "," and not (as_json or is_parquet(output)):
+        added = [f"replace({name}::VARCHAR, '.', ',') AS {name}" for name in added]
+    rows = f"SELECT source.*, {', '.join(added)} FROM source POSITIONAL JOIN predictions"
+    write_rows(reader, rows, output, as_json)
 
 
-def _predict(model: Any, reader: Reader, levels: Any, coverage: float, kind: str) -> Any:
-    features = model_columns(reader, model)
-    blocks, unseen = [], Counter[str]()
-    for batch in show_progress(reader.batches(features), None, "Predicting"):
+def _predict(
+    model: Any, reader: Reader, levels: Floats, coverage: float, kind: str
+) -> Iterator[Floats]:
+    features, unseen = model_columns(reader, model), Counter[str]()
+    n_batches = reader.count_batches() if sys.stderr.isatty() else None
+    for batch in show_progress(reader.batches(features), n_batches, "Predicting"):
         predicted = model.predict_distribution(batch)
         if kind == "equal-tailed":  # one pass through the model gives both
             predicted[:0].interval(coverage)  # for its warning about too few training rows
-            blocks.append(predicted.quantile([*levels, *tail_levels(coverage)]))
+            yield predicted.quantile([*levels, *tail_levels(coverage)])
         else:
-            blocks.append(
-                np.hstack([predicted.quantile(levels), predicted.interval(coverage, kind)])
-            )
+            yield np.hstack([predicted.quantile(levels), predicted.interval(coverage, kind)])
         for feature in features.values():
             if feature.categories:
-                unseen[feature.name] += (
-                    ~batch[feature.name].dropna().isin(feature.categories)
-                ).sum()
+                labels = batch[feature.name].dropna()
+                unseen[feature.name] += (~labels.isin(feature.categories)).sum()
     for name, count in (+unseen).items():
         print(f"Rows with a new category in {name!r}, taken as a gap: {count:,}.", file=sys.stderr)
-    return np.concatenate(blocks)
-
-
-def _write(reader: Reader, predictions: pd.DataFrame, path: Path, suffix: str) -> None:
-    """The input's cells as they came, and the predictions in the input's own style."""
-    added = list(map(identifier, predictions.columns))
-    if suffix in PARQUET_SUFFIXES:
-        options = "FORMAT parquet"
-    else:
-        delimiter = "\t" if suffix == ".tsv" else reader.delimiter
-        options = f"FORMAT csv, HEADER, DELIMITER {literal(delimiter)}"
-        if reader.decimal_mark() == ",":
-            added = [f"replace({name}::VARCHAR, '.', ',') AS {name}" for name in added]
-    reader.db.register("predictions", predictions)
-    rows = f"SELECT source.*, {', '.join(added)} FROM source POSITIONAL JOIN predictions"
-    try:
-        reader.db.execute(f"COPY ({rows}) TO {literal(str(path))} ({options}, USE_TMP_FILE false)")
-    except duckdb.Error as error:
-        raise OSError(f"Cannot write the predictions. {error}") from None

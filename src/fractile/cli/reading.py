@@ -1,6 +1,8 @@
 """Read a file's columns as numbers, dates and categories. Doubt is an error, never a guess."""
 
 import functools
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from fractile.cli.source import Source, identifier
 from fractile.core.columns import Kind
 from fractile.core.schema import Feature
 
-_VECTORS_PER_BATCH = 50  # of 2,048 rows each
+_CELLS_PER_BATCH = 2_000_000  # fetched in vectors of 2,048 rows
 _SAMPLE_ROWS = 2_000
 _MOSTLY = 0.5
+_HAS_DIGIT = re.compile(r"\d").search
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN", "INT")
 
 
@@ -27,6 +30,9 @@ class Reader(Source):
             raise ValueError(f"--decimal takes . or , but got {decimal!r}.")
         super().__init__(path)
         self._given_decimal, self._given_date_format = decimal, date_format
+        # By feature: the decimal marks and date formats used, and those that training used.
+        self.spellings: dict[str, str] = {}
+        self.training_spellings: dict[str, str] = {}
         with self.reading():
             sample = self.db.sql(
                 "SELECT COLUMNS(*)::VARCHAR FROM (FROM source) "
@@ -57,15 +63,35 @@ class Reader(Source):
         return "category"
 
     def read(self, features: Mapping[str, Feature]) -> pd.DataFrame:
-        return pd.concat(self.batches(features), ignore_index=True)
+        """All rows. Labels that differ only in letter case take their commonest spelling."""
+        table = pd.concat(self.batches(features), ignore_index=True)
+        for feature in features.values():
+            if feature.kind == "category" and not feature.categories:
+                table[feature.name] = _one_spelling(table[feature.name])
+        return table
+
+    def read_texts(self, column: str) -> pd.Series:
+        with self.reading():
+            return (
+                self.db.sql(f"SELECT trim({identifier(column)}::VARCHAR) FROM source")
+                .df()
+                .iloc[:, 0]
+            )
+
+    def count_batches(self) -> int:
+        return math.ceil(self.count_rows() / (2048 * self._vectors_per_batch))
+
+    @property
+    def _vectors_per_batch(self) -> int:
+        return int(np.clip(_CELLS_PER_BATCH // (2048 * len(self.types)), 1, 32))
 
     def batches(self, features: Mapping[str, Feature]) -> Iterator[pd.DataFrame]:
         """Yield frames of the features, which are given by their columns in the file."""
-        selection = ", ".join(self._select(column, f.kind) for column, f in features.items())
+        selection = ", ".join(self._select(column, f) for column, f in features.items())
         parsers = [self._parser(column, feature) for column, feature in features.items()]
         with self.reading():
             result = self.db.execute(f"SELECT {selection} FROM source")
-            while len(batch := result.fetch_df_chunk(_VECTORS_PER_BATCH)):
+            while len(batch := result.fetch_df_chunk(self._vectors_per_batch)):
                 columns = {}
                 for j, (feature, parse) in enumerate(zip(features.values(), parsers, strict=True)):
                     positions, texts = pd.factorize(batch.iloc[:, 2 * j + 1])
@@ -98,10 +124,10 @@ class Reader(Source):
             kind != "INTERVAL" and any(name in kind for name in _NUMBER_TYPES) and "[" not in kind
         )
 
-    def _select(self, column: str, kind: Kind) -> str:
+    def _select(self, column: str, feature: Feature) -> str:
         """Two fields: the number if it is plain enough for DuckDB, and otherwise the text."""
         name, text = identifier(column), f"{identifier(column)}::VARCHAR"
-        if kind != "number":
+        if feature.kind != "number":
             return f"NULL, {text}"
         if self._holds_numbers(column):
             return f"{name}::DOUBLE, NULL"
@@ -109,7 +135,7 @@ class Reader(Source):
             ".": f"TRY_CAST({text} AS DOUBLE)",
             ",": f"TRY_CAST(translate({text}, ',.', '.,') AS DOUBLE)",
             None: f"CASE WHEN NOT contains({text}, '.') THEN TRY_CAST({text} AS DOUBLE) END",
-        }[self.decimal_mark(column)]
+        }[self._mark(column, feature)]
         return f"{plain}, CASE WHEN {plain} IS NULL THEN {text} END"
 
     def _parser(self, column: str, feature: Feature) -> Callable[[list[str]], Any]:
@@ -123,12 +149,22 @@ class Reader(Source):
             known = {label.casefold(): label for label in feature.categories}
             return functools.partial(_labels, known=known | {c: c for c in feature.categories})
         if feature.kind == "date":
-            return functools.partial(_dates, column=column, date_format=self._date_format(column))
-        marks = self.decimal_mark(column) or ".,"
+            date_format = self.spellings[feature.name] = self._date_format(column, feature)
+            return functools.partial(_dates, column=column, date_format=date_format)
+        marks = self._mark(column, feature) or ".,"
         return lambda texts: np.array([_number(text.strip(), column, marks) for text in texts])
 
-    def _date_format(self, column: str) -> str:
-        best = spelling.best_date_formats(self._sample[column])
+    def _mark(self, column: str, feature: Feature) -> str | None:
+        trained = self.training_spellings.get(feature.name)
+        if mark := self.decimal_mark(column) or (trained if trained in (".", ",") else None):
+            self.spellings[feature.name] = mark
+        return mark
+
+    def _date_format(self, column: str, feature: Feature) -> str:
+        """Where this file leaves doubt, dates are read as they were in training."""
+        best = spelling.best_date_formats(
+            self._sample[column], self.training_spellings.get(feature.name)
+        )
         if self._given_date_format and best != [spelling.ISO]:
             return self._given_date_format
         if len(best) > 1:
@@ -172,8 +208,17 @@ def _labels(texts: list[str], known: dict[str, str]) -> pd.Categorical:
     return pd.Categorical([label(text) for text in texts])
 
 
+def _one_spelling(labels: pd.Series) -> pd.Series:
+    """Short codes and ids may mean something by their case, as do "mg" and "Mg"."""
+    labels, commonest, spellings = labels.astype("category"), dict[str, str](), {}
+    for label in labels.value_counts().index:
+        key = label.casefold() if len(label) > 2 and not _HAS_DIGIT(label) else label
+        spellings[label] = commonest.setdefault(key, label)
+    return labels.map(spellings).astype("category") if len(commonest) < len(spellings) else labels
+
+
 def _unreadable(text: str, column: str, kind: Kind, option: str) -> ValueError:
     return ValueError(
         f"Column {column!r} is read as {kind}s, but holds {text[:60]!r}. Correct or clear that "
-        f"cell, or pass {option}. If the column holds labels, fit with --categorical {column!r}."
+        f"cell, or pass {option}. To fit on it as labels, pass --categorical {column!r}."
     )

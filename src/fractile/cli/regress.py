@@ -7,7 +7,8 @@ from typing import Any
 from formulaic.transforms import TRANSFORMS
 
 from fractile.cli.reading import Reader
-from fractile.cli.source import INDEX_NAMES, check_destination
+from fractile.cli.selection import find_all
+from fractile.cli.source import INDEX_NAMES, check_destinations
 from fractile.core.files import atomic_output
 from fractile.core.schema import Feature
 from fractile.regression.expressions import names_in
@@ -22,12 +23,12 @@ def regress_file(
     formula: str,
     categorical: list[str],
     output: Path | None,
+    report: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
-    if output:
-        check_destination(output, reader.path)
-    labelled = set(map(reader.find, categorical))
+    check_destinations([output, report], reader.path)
+    labelled = find_all(reader, categorical)
     sides = split_formula(formula, [column for column in reader.types if column not in INDEX_NAMES])
     functions = {*TRANSFORMS, *dir(builtins)} - set(reader.types)
     names = [name for side in sides for name in names_in(side) if name not in functions]
@@ -45,6 +46,8 @@ def regress_file(
 
     fit = quantreg(formula, table, random_state=0, **options)
     tidy = fit.tidy()
+    if report:
+        fit.to_html(report)
     if output:
         # A leading quote keeps a spreadsheet from running a term as a formula.
         terms = [f"'{term}" if term.startswith(_FORMULA_STARTS) else term for term in tidy.term]

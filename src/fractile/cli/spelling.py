@@ -32,8 +32,10 @@ _DAYS = [
     ),
     "%y-%m-%d",
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+    *("%d %b %y", "%b %Y", "%B %Y", "%b-%y", "%b-%Y", "%m/%Y"),
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_QUARTER = re.compile(r"^(\d{4})[- ]?Q([1-4])$")
 _NEARLY_DATE = re.compile(
     r"\d{1,4}([-/. ])(?:\d\d?|[a-zA-Z]{3,9})\1\d{1,4}(?:$|[ T])|[a-zA-Z]{3,9} \d\d?, \d{4}"
     r"|(?:19|20)\d\d-[01]\d$"
@@ -78,11 +80,15 @@ def looks_like_date(text: str) -> bool:
 
 def parse_dates(texts: list[str], date_format: str) -> pd.DatetimeIndex:
     """In UTC, with NaT for text that does not fit."""
-    texts = [text.removesuffix(" UTC") for text in texts]
+    texts = [_QUARTER.sub(_first_month, text.removesuffix(" UTC")) for text in texts]
     return pd.to_datetime(texts, format=date_format, errors="coerce", utc=True).tz_localize(None)
 
 
-def best_date_formats(texts: list[str]) -> list[str]:
+def _first_month(quarter: re.Match[str]) -> str:
+    return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}"
+
+
+def best_date_formats(texts: list[str], preferred: str | None = None) -> list[str]:
     """The formats that read the most values, one for each different reading."""
     probes = texts[:: len(texts) // 5 + 1]
     formats = [ISO]
@@ -91,6 +97,8 @@ def best_date_formats(texts: list[str]) -> list[str]:
         formats = [form for form in formats if parse_dates(probes, form).notna().any()] or [ISO]
     readings = {form: parse_dates(texts, form) for form in formats}
     most = max(np.count_nonzero(dates.notna()) for dates in readings.values())
+    if preferred in readings and readings[preferred].notna().sum() == most:
+        return [preferred]
     distinct = {
         tuple(dates): form for form, dates in readings.items() if dates.notna().sum() == most
     }

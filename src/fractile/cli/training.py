@@ -6,7 +6,7 @@ import pandas as pd
 
 from fractile.cli.examples import read_examples
 from fractile.cli.reading import Reader
-from fractile.cli.source import INDEX_NAMES
+from fractile.cli.selection import Selection, reasons_to_leave_out
 from fractile.core.schema import Feature
 
 
@@ -16,8 +16,7 @@ class Roles(NamedTuple):
     target: str
     weight: str | None
     group: str | None
-    ignore: list[str] | None
-    categorical: list[str] | None
+    selection: Selection
     drop_missing: bool
 
 
@@ -27,26 +26,24 @@ class Training(NamedTuple):
     weights: pd.Series | None
     groups: pd.Series | None
     left_out: dict[str, str]  # the columns that the user did not leave out, and why they are
+    n_dropped: int
 
 
 def read_training(reader: Reader, roles: Roles) -> Training:
-    group = reader.find(roles.group) if roles.group else None
-    if group in (reader.find(roles.target), roles.weight and reader.find(roles.weight)) and group:
-        raise ValueError("--group must not be the target or the weight. Name another column.")
-    named = [roles.target, roles.weight, group, *(roles.ignore or [])]
-    left_out = {column: "an index" for column in reader.types if column in INDEX_NAMES}
-    unused = {reader.find(name) for name in named if name is not None} | set(left_out)
-    labelled = {*map(reader.find, roles.categorical or []), group}
-    features = [column for column in reader.types if column not in unused]
-    columns = {
-        column: Feature(column, "category" if column in labelled else reader.kind_of(column))
-        for column in features + ([group] if group else [])
-    }
-    table, y, weights = read_examples(
-        reader, columns, roles.target, roles.weight, roles.drop_missing
+    special = [reader.find(name) for name in (roles.target, roles.weight, roles.group) if name]
+    if len(set(special)) < len(special):
+        raise ValueError("--target, --weight and --group must be different columns.")
+    features = roles.selection.features(reader, special)
+    group = {special[-1]: Feature(special[-1], "category")} if roles.group else {}
+    table, y, weights, n_dropped = read_examples(
+        reader, features | group, roles.target, roles.weight, roles.drop_missing
     )
-    left_out |= {column: "empty" for column in features if table[column].isna().all()}
+    left_out = reasons_to_leave_out(table[list(features)], bool(roles.selection.only))
     X = table[[column for column in features if column not in left_out]]
     if X.shape[1] == 0:
-        raise ValueError(f"{reader.path} has no column left to predict {roles.target!r} from.")
-    return Training(X, y, weights, table[group] if group else None, left_out)
+        reasons = "".join(f" {column!r} is {why}." for column, why in left_out.items())
+        raise ValueError(
+            f"{reader.name} has no column left to predict {roles.target!r} from.{reasons} "
+            "Name some with --features."
+        )
+    return Training(X, y, weights, table[special[-1]] if group else None, left_out, n_dropped)

@@ -28,6 +28,14 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def written(text: str, path: PathLike | None) -> str:
+    """`text`, after writing it to `path` if there is one."""
+    if path is not None:
+        with atomic_output(path) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    return text
+
+
 def check_output(path: PathLike) -> None:
     target = Path(path).resolve()
     if not target.parent.is_dir():

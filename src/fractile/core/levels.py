@@ -37,6 +37,10 @@ def find_levels(known: Floats, levels: Floats) -> tuple[Indices, Flags]:
     return positions, np.abs(known[positions] - levels) <= 1e-12
 
 
+def level_names(levels: Floats) -> list[str]:
+    return [f"q{level}" for level in levels]
+
+
 def tail_levels(coverage: float) -> Floats:
     """The ends of the equal-tailed interval, rounded so that 0.9 gives exactly 0.05 and 0.95."""
     tail = (1 - check_level(coverage, "coverage")) / 2

@@ -42,6 +42,14 @@ class Feature:
                 f"Column {self.name!r} must hold {self.kind}s, as it did in training, but: {reason}"
             ) from None
 
+    def decode(self, values: Floats) -> Column:
+        """Encoded values as a column that any model reads the same way. Dates stay numbers."""
+        if not self.categories:
+            return values
+        return pd.Categorical.from_codes(
+            np.nan_to_num(values, nan=-1).astype(np.int64), self.categories
+        )
+
     @functools.cached_property
     def _codes(self) -> dict[str, int]:
         return {label: code for code, label in enumerate(self.categories)}
@@ -82,7 +90,7 @@ class Schema:
         return [feature.kind == "category" for feature in self.features]
 
     def encode(self, table: Table, model_name: str, n_jobs: int | None) -> Features:
-        positions = self._locate(table, model_name)
+        positions = self.locate(table, model_name)
         all_numbers = all(feature.kind == "number" for feature in self.features)
         matrix: Any = table.numeric_matrix(positions) if all_numbers else None
         if matrix is None:
@@ -102,7 +110,7 @@ class Schema:
                 )
         return Features(matrix, totals, lambda: table.take_columns(positions))
 
-    def _locate(self, table: Table, model_name: str) -> list[int]:
+    def locate(self, table: Table, model_name: str) -> list[int]:
         if self.by_name and table.names is not None:
             return locate_columns([feature.name for feature in self.features], table.names)
         if table.n_columns != len(self.features):

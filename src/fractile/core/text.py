@@ -26,6 +26,11 @@ def table(rows: Sequence[Sequence[str]], n_left: int = 1) -> str:
     )
 
 
+def name_of(values: object, otherwise: str = "the outcome") -> str:
+    """The name of a pandas or Polars series."""
+    return str(getattr(values, "name", None) or otherwise)
+
+
 def printable(text: str) -> str:
     """Users' labels must not break a line or steer the terminal."""
     return text if text.isprintable() else repr(text)[1:-1]

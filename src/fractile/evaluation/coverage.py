@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Flags, Floats, Indices, evenly_spaced
 from fractile.core.columns import Column, as_labels, as_numbers, kind_of
 
 _FEW_VALUES = 12  # a numeric column with no more is grouped by value
@@ -18,6 +18,7 @@ class Coverage:
     """How the intervals of some rows did. Shares are fractions, weighted if the rows are."""
 
     n_rows: int
+    effective_rows: float  # Kish's, under weights
     observed: float
     low: float  # low and high are the 95% Wilson interval of `observed`
     high: float
@@ -36,6 +37,11 @@ class Breakdown:
     degrees_of_freedom: int
     p_value: float
 
+    def largest(self, at_most: int) -> dict[str, Coverage]:
+        """The largest groups, in their usual order."""
+        kept = set(sorted(self.groups, key=lambda label: -self.groups[label].n_rows)[:at_most])
+        return {label: group for label, group in self.groups.items() if label in kept}
+
 
 @dataclass(frozen=True, eq=False)
 class ScoredRows:
@@ -44,8 +50,28 @@ class ScoredRows:
     intervals: Floats
     weights: Floats
 
+    @property
+    def lower(self) -> Floats:
+        return self.intervals[:, 0]
+
+    @property
+    def upper(self) -> Floats:
+        return self.intervals[:, 1]
+
+    @property
+    def is_covered(self) -> Flags:
+        return (self.lower <= self.y) & (self.y <= self.upper)
+
+    def take(self, rows: Indices) -> "ScoredRows":
+        return ScoredRows(*(part[rows] for part in vars(self).values()))
+
+    def across_predictions(self, at_most: int) -> "ScoredRows":
+        """Evenly spaced rows, from the lowest prediction to the highest."""
+        order = np.argsort(self.prediction, kind="stable")
+        return self.take(order[evenly_spaced(len(order), at_most)])
+
     def overall(self) -> Coverage:
-        return self._tally(np.zeros(len(self.y), np.int64))[0][0]
+        return self._tally(np.zeros(len(self.y), np.int64))[0]
 
     def break_down(self, column: Column, name: str) -> Breakdown:
         return self._compare(*_group(column, name))
@@ -57,7 +83,8 @@ class ScoredRows:
         positions = np.where(positions < 0, len(labels), positions)
         labels = [*labels, "(missing)"]
         used, positions = np.unique(positions, return_inverse=True)
-        groups, sizes = self._tally(positions)
+        groups = self._tally(positions)
+        sizes = np.array([group.effective_rows for group in groups])
         rates = np.array([group.observed for group in groups])
         pooled = np.average(rates, weights=sizes)
         variance = pooled * (1 - pooled)
@@ -67,8 +94,7 @@ class ScoredRows:
         named = {labels[position]: group for position, group in zip(used, groups, strict=True)}
         return Breakdown(named, statistic, freedom, p_value)
 
-    def _tally(self, groups: Indices) -> tuple[list[Coverage], Floats]:
-        """Each group's coverage, and its effective number of rows (Kish's, under weights)."""
+    def _tally(self, groups: Indices) -> list[Coverage]:
         totals = np.bincount(groups, self.weights)
         sizes = totals**2 / np.bincount(groups, self.weights**2)
 
@@ -77,10 +103,11 @@ class ScoredRows:
 
         lower, upper = self.intervals.T
         below, above = self.y < lower, self.y > upper
-        observed = mean(~(below | above))
+        observed = mean(self.is_covered)
         positive = (self.prediction > 0).all()
         columns = [
             np.bincount(groups),
+            sizes,
             observed,
             *wilson_interval(observed, sizes),
             mean(below),
@@ -89,7 +116,7 @@ class ScoredRows:
             mean((upper - lower) / self.prediction) if positive else np.full(len(totals), None),
         ]
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [Coverage(*row) for row in rows], sizes
+        return [Coverage(*row) for row in rows]
 
 
 def wilson_interval(rate: Floats, n_rows: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """`evaluate`: judge a model on rows that it did not train on."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from fractile.core.distribution import IntervalKind
 from fractile.core.intake import read_target, read_weights
 from fractile.core.levels import SCORING_LEVELS, tail_levels
 from fractile.core.schema import locate_columns
+from fractile.core.text import name_of
 from fractile.core.wrappers import predict_distribution
 from fractile.evaluation.coverage import ScoredRows
 from fractile.evaluation.result import Evaluation
@@ -42,10 +44,10 @@ def evaluate(
     sample_weight : the rows' weights
     """
     predicted = predict_distribution(model, X)
-    y = read_target(y, len(predicted))
+    target, y = name_of(y), read_target(y, len(predicted))
     weights = read_weights(sample_weight, len(y))
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
-    kept = np.flatnonzero(weights)
+    kept, n_given = np.flatnonzero(weights), len(y)
     columns = {name: column[kept] for name, column in _grouping_columns(X, by, len(y)).items()}
     predicted, y, weights = predicted[kept], y[kept], weights[kept]
 
@@ -66,6 +68,7 @@ def evaluate(
     rows = ScoredRows(y, median[:, 0], intervals, weights)
     errors = np.abs(y - rows.prediction)
     return Evaluation(
+        target=target,
         nominal=float(coverage),
         coverage=rows.overall(),
         by_prediction=rows.break_down_by_prediction(),
@@ -74,6 +77,13 @@ def evaluate(
             nominal: metrics.coverage(y, ends[:, 2 * i : 2 * i + 2], sample_weight=weights)
             for i, nominal in enumerate(nominals)
         },
+        hit_rates=dict(
+            zip(
+                scored.tolist(),
+                metrics.hit_rate(y, quantiles, sample_weight=weights).tolist(),
+                strict=True,
+            )
+        ),
         interval_score=metrics.interval_score(y, intervals, coverage, sample_weight=weights),
         pinball=metrics.pinball(y, quantiles, scored, sample_weight=weights),
         d2=metrics.d2(y, quantiles, scored, sample_weight=weights),
@@ -81,6 +91,9 @@ def evaluate(
         mae=float(np.average(errors, weights=weights)),
         rmse=float(np.average(errors**2, weights=weights) ** 0.5),
         mape=float(np.average(errors / np.abs(y), weights=weights)) if y.all() else None,
+        rows=rows,
+        model=copy.copy(model),  # so that a later fit cannot change it
+        X=X if len(kept) == n_given else Table(X).take_rows(kept).to_native(),
     )
 
 

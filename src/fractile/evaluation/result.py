@@ -1,24 +1,28 @@
 """`Evaluation`: the findings, as data and as text."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from fractile.core.files import PathLike, written
 from fractile.core.text import number, percent, table
-from fractile.evaluation.coverage import Breakdown, Coverage
+from fractile.evaluation.coverage import Breakdown, Coverage, ScoredRows
 
 _MOST_GROUPS_SHOWN = 30
+_SOURCES = "rows", "model", "X"
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """How a model did on held-out rows. Print it, or take `to_dict()`."""
+    """How a model did on held-out rows. Print it, or take `to_dict()` or `to_html()`."""
 
+    target: str
     nominal: float  # the coverage asked for
     coverage: Coverage
     by_prediction: Breakdown  # by quintile of the median
     by_column: dict[str, Breakdown]
     calibration: dict[float, float]  # nominal coverage: observed coverage
+    hit_rates: dict[float, float]  # level: the share of outcomes at or below its quantile
     interval_score: float
     pinball: float  # the mean over levels 0.05, 0.10, ..., 0.95
     d2: float
@@ -26,10 +30,27 @@ class Evaluation:
     mae: float  # this and the next two are errors of the median
     rmse: float
     mape: float | None  # None if any outcome is zero
+    # For plots and the report.
+    rows: ScoredRows = field(compare=False)
+    model: Any = field(compare=False)
+    X: Any = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as plain Python values, ready for JSON."""
-        return dataclasses.asdict(self)
+        blanks: dict[str, Any] = dict.fromkeys(_SOURCES)
+        figures = dataclasses.asdict(dataclasses.replace(self, **blanks))
+        return {name: value for name, value in figures.items() if name not in _SOURCES}
+
+    def to_html(self, path: PathLike | None = None, training: "Evaluation | None" = None) -> str:
+        """A self-contained report, which is also written to `path` if one is given.
+
+        `training`, the same model's evaluation on its training rows, is shown beside this one.
+        """
+        from fractile.report.evaluation import evaluation_page
+
+        return written(
+            evaluation_page(self, training, f"Judged on {self.coverage.n_rows:,} rows."), path
+        )
 
     def __repr__(self) -> str:
         sections = [
@@ -59,10 +80,8 @@ class Evaluation:
         )
 
 
-def _breakdown(title: str, breakdown: Breakdown) -> str:
-    groups = breakdown.groups
-    largest = set(sorted(groups, key=lambda label: -groups[label].n_rows)[:_MOST_GROUPS_SHOWN])
-    rows = [
+def breakdown_rows(title: str, breakdown: Breakdown) -> list[list[str]]:
+    return [[title, "Rows", "Covered", "95% confidence", "Width", "Relative"]] + [
         [
             label,
             f"{group.n_rows:,}",
@@ -71,12 +90,14 @@ def _breakdown(title: str, breakdown: Breakdown) -> str:
             number(group.width),
             percent(group.relative_width),
         ]
-        for label, group in groups.items()
-        if label in largest
+        for label, group in breakdown.largest(_MOST_GROUPS_SHOWN).items()
     ]
-    lines = [table([[title, "Rows", "Covered", "95% confidence", "Width", "Relative"], *rows])]
-    if len(groups) > len(rows):
-        lines.append(f"and {len(groups) - len(rows):,} smaller groups")
+
+
+def _breakdown(title: str, breakdown: Breakdown) -> str:
+    lines = [table(breakdown_rows(title, breakdown))]
+    if (n_hidden := len(breakdown.groups) - _MOST_GROUPS_SHOWN) > 0:
+        lines.append(f"and {n_hidden:,} smaller groups")
     lines.append(
         f"Equal coverage: chi-square {breakdown.chi_square:.2f} on "
         f"{breakdown.degrees_of_freedom} degrees of freedom, p = {breakdown.p_value:.2g}"

@@ -21,7 +21,7 @@ from fractile.core.arrays import Floats, Indices, require
 from fractile.core.distribution import Distribution
 from fractile.core.estimator import COUNT, LEVELS, N_JOBS, TableModel
 from fractile.core.grid import KNOTS
-from fractile.core.intake import TrainingData, read_weights
+from fractile.core.intake import TrainingData
 from fractile.core.schema import Feature, Features, Schema, locate_columns
 from fractile.core.wrappers import is_quantile_model
 from fractile.models.boosted import BoostedQuantileRegressor
@@ -39,6 +39,7 @@ _SCORES: dict[str, Kind] = {
     "oob": "joint",
 }
 _MOST_JACKKNIFE_ROWS = 5_000  # each one is a model to be asked about every new row
+_FEWEST_FOR_A_FLOOR = 100  # fewer positive outcomes are no sign that all will be
 
 Band = tuple[Inner, ...]  # one model; or one for each end, with perhaps a median between
 
@@ -132,7 +133,7 @@ class ConformalQuantileRegressor(TableModel):
             never_negative = self.is_non_negative_
         else:
             self.bands_ = (tuple(Inner.given(model, data.schema) for model in self._estimators()),)
-            never_negative = not self.allow_negative
+            never_negative = not self.allow_negative and len(data.y) >= _FEWEST_FOR_A_FLOOR
         self._calibrate(
             data, _table(self.bands_[0], data.features), np.zeros(len(data.y), np.int64)
         )
@@ -260,8 +261,10 @@ class ConformalQuantileRegressor(TableModel):
         n_rows = len(features.matrix)
         if self.likelihood_ratio is None or n_rows == 0:
             return np.ones(n_rows)
-        ratios = self.likelihood_ratio(features.find_table().to_native())
-        return np.asarray(read_weights(np.asarray(ratios), n_rows, "likelihood_ratio"))
+        ratios = np.asarray(self.likelihood_ratio(features.find_table().to_native()), np.float64)
+        if ratios.shape != (n_rows,) or not ((ratios >= 0) & np.isfinite(ratios)).all():
+            raise ValueError("likelihood_ratio must give each row one finite number, 0 or more.")
+        return ratios
 
     def _validate_state(self) -> None:
         require(len(self.bands_) > 0 and all(1 <= len(band) <= 3 for band in self.bands_), "models")

@@ -19,7 +19,7 @@ from fractile.core.dummies import Dummies
 from fractile.core.estimator import QuantileModel, TableModel
 from fractile.core.grid import KNOTS
 from fractile.core.intake import TrainingData
-from fractile.core.schema import Features, Schema
+from fractile.core.schema import Features, Schema, locate_columns
 from fractile.core.wrappers import fit_keywords, predict_distribution, prepared
 from fractile.models.cross_fitted import CrossFittedModel
 from fractile.models.forest import ForestQuantileRegressor
@@ -42,7 +42,7 @@ class Inner:
         """One that the user fitted, perhaps on other columns, and so takes the table as it is."""
         if isinstance(model, BaseEstimator):
             check_is_fitted(model, msg="calibrate takes a fitted %(name)s. Fit it, or call fit.")
-        return cls(copy.copy(model), schema, None)
+        return cls(copy.deepcopy(model), schema, None)
 
     @property
     def is_own_copy(self) -> bool:
@@ -68,7 +68,10 @@ class Inner:
     def predict(self, features: Features) -> Floats:
         if isinstance(self.model, TableModel) and self.is_own_copy:
             return self.model._distribution(features).quantile(self.model._central_level())
-        predictions = np.asarray(self.model.predict(self._input(features)), np.float64).ravel()
+        predictions = np.asarray(self.model.predict(self._input(features)), np.float64)
+        if predictions.size != len(features.matrix):
+            raise ValueError(f"{self.model!r} must predict one value for each row, not several.")
+        predictions = predictions.ravel()
         if not np.isfinite(predictions).all():
             raise ValueError(f"{self.model!r} predicted NaN or infinity. Change its settings.")
         return predictions
@@ -84,7 +87,10 @@ class Inner:
 
     def _input(self, features: Features) -> Any:
         if self.schema is None or self.dummies is None:
-            return features.find_table().to_native()
+            table, wanted = features.find_table(), getattr(self.model, "feature_names_in_", None)
+            if wanted is not None and table.names and set(wanted) <= set(table.names):
+                table = table.take_columns(locate_columns(wanted, table.names))
+            return table.to_native()
         tags = get_tags(self.model).input_tags
         if not tags.allow_nan:
             numbers = self.dummies.expand(self.schema, features)

@@ -59,6 +59,16 @@ def wald(
 
 def fluctuation(sample: Sample, level: float, fit: Floats, keys: Any) -> HypothesisTest:
     """Qu (2008): under a stable equation, the running sums of scores are Brownian bridges."""
+    largest = fluctuation_path(sample, level, fit, keys)[1].max()
+    p_value = -np.expm1(sample.rank * np.log1p(-min(kolmogorov(largest), 1 - 1e-16)))
+    hypothesis = f"The equation at level {level:g} is stable along the rows"
+    return HypothesisTest(
+        hypothesis, float(largest), "Brownian bridge", sample.rank, float(p_value)
+    )
+
+
+def fluctuation_path(sample: Sample, level: float, fit: Floats, keys: Any) -> tuple[Any, Floats]:
+    """The distinct keys in order, and the largest of the bridges at each."""
     scores, variances = _scores(sample, level, fit)
     # Whitening is triangular, so these are the coordinates of the Cholesky factor of X'X.
     standardise = np.linalg.inv(np.linalg.cholesky(sample.gram(variances))).T
@@ -66,19 +76,14 @@ def fluctuation(sample: Sample, level: float, fit: Floats, keys: Any) -> Hypothe
     order = np.argsort(keys, kind="stable")
     ends_a_run = np.append(keys[order][1:] != keys[order][:-1], True)  # ties have no order
     progress = np.cumsum(sample.counts[order]) / sample.n
-    running, largest = np.zeros(sample.rank), 0.0
+    running, sizes = np.zeros(sample.rank), np.empty(len(order))
     for block in sample.blocks:
         sums = running + np.cumsum(
             scores[order[block], None] * sample.whitened(order[block]), axis=0
         )
         bridge = (sums - np.outer(progress[block], total)) @ standardise
-        largest = max(largest, np.abs(bridge[ends_a_run[block]]).max(initial=0))
-        running = sums[-1]
-    p_value = -np.expm1(sample.rank * np.log1p(-min(kolmogorov(largest), 1 - 1e-16)))
-    hypothesis = f"The equation at level {level:g} is stable along the rows"
-    return HypothesisTest(
-        hypothesis, float(largest), "Brownian bridge", sample.rank, float(p_value)
-    )
+        running, sizes[block] = sums[-1], np.abs(bridge).max(axis=1)
+    return keys[order][ends_a_run], sizes[ends_a_run]
 
 
 def subset(sample: Sample, level: float, fit: Floats, chosen: Flags) -> HypothesisTest:

@@ -14,6 +14,7 @@ from scipy.special import stdtr, stdtrit
 
 from fractile.core.arrays import Flags, Floats, Indices, require
 from fractile.core.distribution import Distribution, IntervalKind
+from fractile.core.files import PathLike, written
 from fractile.core.levels import check_level
 from fractile.core.planes import GRID, Planes
 from fractile.core.schema import list_some
@@ -88,6 +89,12 @@ class QuantileFit:
     def summary(self) -> Summary:
         """Print it, or let a notebook show it."""
         return summarise(self)
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """A self-contained report, which is also written to `path` if one is given."""
+        from fractile.report.regression import regression_page
+
+        return written(regression_page(self), path)
 
     def __repr__(self) -> str:
         return f"<QuantileFit of {self.formula.text!r} at {self.quantiles.tolist()}>"
@@ -207,9 +214,7 @@ class QuantileFit:
         self, order: str | ArrayLike | None = None, quantile: float | None = None
     ) -> HypothesisTest:
         """Test that the equation is stable along the rows, or along a column such as a date."""
-        sample, level, fit = self._training_at(quantile)
-        keys = sample.rows if order is None else sample.column(order, "order")
-        return hypotheses.fluctuation(sample, level, fit, keys)
+        return hypotheses.fluctuation(*self._ordered_at(order, quantile))
 
     def subset_test(self, subset: str | ArrayLike, quantile: float | None = None) -> HypothesisTest:
         """Test that the equation also holds for some rows: a boolean column, or its values."""
@@ -301,6 +306,10 @@ class QuantileFit:
         sample, fits = self.training
         position = self._position(quantile)
         return sample, self.quantiles[position], fits[position]
+
+    def _ordered_at(self, order: Any, quantile: float | None) -> tuple[Sample, float, Floats, Any]:
+        sample, level, fit = self._training_at(quantile)
+        return sample, level, fit, sample.rows if order is None else sample.column(order, "order")
 
     def _fit_process(self) -> Planes:
         if self.process is None:

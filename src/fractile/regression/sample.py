@@ -87,6 +87,13 @@ class Sample:
 
         return sum(run_tasks(add_up, self.blocks, self.data.n_jobs), np.zeros((self.rank,) * 2))
 
+    @functools.cached_property
+    def least_squares(self) -> Floats:
+        """The terms' coefficients for the mean."""
+        weighted = self.weights * self.data.y
+        moments = sum(weighted[rows] @ self.whitened(rows) for rows in self.blocks)
+        return np.asarray(self.to_terms @ np.linalg.solve(self.gram(self.weights), moments))
+
     def terms_moved_by(self, directions: Floats) -> Flags:
         """Which terms change along these whitened directions, given as columns of length one."""
         sizes = np.linalg.norm(self.to_terms, axis=1)

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,11 @@ class ModelFileError(ValueError):
     """A file is not a model that this version can read."""
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Any, path: PathLike, *, spellings: Mapping[str, str] | None = None) -> None:
     """Write a fitted model, or a result of `quantreg`, to `path`.
 
-    A failure leaves any existing file as it was.
+    A failure leaves any existing file as it was. `spellings` records, for the command line, the
+    decimal mark or date format in which each column was read.
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and the path second.")
@@ -47,6 +49,7 @@ def save(model: Any, path: PathLike) -> None:
         check_is_fitted(model)
     arrays: Arrays = {}
     manifest = {"format": FORMAT_VERSION, "model": encode(model, QuantileModel, "model", arrays)}
+    manifest["spellings"] = dict(spellings or {})
     with atomic_output(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():
@@ -56,6 +59,10 @@ def save(model: Any, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read a model written by `save`. No code in the file is run, and every index is checked."""
+    return load_with_spellings(path)[0]
+
+
+def load_with_spellings(path: PathLike) -> tuple[Any, dict[str, str]]:
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -63,7 +70,8 @@ def load(path: PathLike) -> Any:
                 manifest = json.loads(archive.read(_MANIFEST))
                 if manifest["format"] <= FORMAT_VERSION:
                     read_array = functools.partial(_read_array, archive)
-                    return decode(manifest["model"], QuantileModel, "model", read_array)
+                    spellings = {name: str(text) for name, text in manifest["spellings"].items()}
+                    return decode(manifest["model"], QuantileModel, "model", read_array), spellings
         except _DAMAGE as error:
             raise ModelFileError(
                 f"{path} is not a fractile model, or is cut short or damaged ({error}). "

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from fractile import metrics
 from fractile.core.distribution import Distribution
-from fractile.core.levels import check_levels
+from fractile.core.files import PathLike, written
+from fractile.core.levels import check_levels, level_names
 from fractile.core.text import number, percent, table
 
 
@@ -18,10 +19,15 @@ def forecast_table(
 ) -> pd.DataFrame:
     levels = pd.unique(check_levels(quantiles))
     values = np.hstack([predicted.quantile(levels), predicted.interval(coverage)])
-    columns = [*(f"q{level}" for level in levels), "lower", "upper"]
+    columns = [*level_names(levels), "lower", "upper"]
     frame = pd.DataFrame(values, times.rename("time"), columns)
     frame.insert(0, "horizon", horizons)
     return frame
+
+
+def forecast_rows(forecasts: pd.DataFrame) -> list[list[str]]:
+    cells = zip(forecasts.index.astype(str), forecasts.to_numpy(), strict=True)
+    return [["time", *forecasts], *([time, *map(number, row)] for time, row in cells)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +36,7 @@ class Backtest:
 
     forecasts: pd.DataFrame  # as from `forecast`, with each step's `outcome`
     nominal: float  # the coverage asked for
+    target: str
 
     def by_horizon(self) -> pd.DataFrame:
         """Each horizon's count, coverage, misses on each side, width and interval score."""
@@ -48,14 +55,24 @@ class Backtest:
         judged = {horizon: judge(rows) for horizon, rows in self.forecasts.groupby("horizon")}
         return pd.DataFrame.from_dict(judged, orient="index").rename_axis("horizon")
 
+    def to_html(self, path: PathLike | None = None) -> str:
+        """A self-contained report, which is also written to `path` if one is given."""
+        from fractile.report.series import backtest_page
+
+        return written(backtest_page(self), path)
+
     def __repr__(self) -> str:
+        return (
+            f"{100 * self.nominal:g}% intervals, {self.span()}.\n\n{table(self.rows(), n_left=0)}"
+        )
+
+    def span(self) -> str:
+        times = self.forecasts.index
+        return "from {} to {}".format(*times[[times.argmin(), times.argmax()]].astype(str))
+
+    def rows(self) -> list[list[str]]:
         header = ["Ahead", "Forecasts", "Covered", "Below", "Above", "Width", "Interval score"]
-        rows = [
+        return [header] + [
             [str(horizon), f"{count:,}", *map(percent, shares), number(width), number(score)]
             for horizon, count, *shares, width, score in self.by_horizon().itertuples()
         ]
-        times = self.forecasts.index
-        span = " to ".join(times[[times.argmin(), times.argmax()]].astype(str))
-        return (
-            f"{100 * self.nominal:g}% intervals, from {span}.\n\n{table([header, *rows], n_left=0)}"
-        )

@@ -120,7 +120,7 @@ class CAViaR(BaseEstimator):
 
     def _path(self, returns: ArrayLike) -> Floats:
         check_is_fitted(self)
-        y = read_target(returns) / self.scale_ if np.size(returns) else np.empty(0)
+        y = read_target(np.atleast_1d(returns)) / self.scale_ if np.size(returns) else np.empty(0)
         path = np.empty(len(y) + 1)
         self._run(self.standard_coef_, y, self.next_quantile_ / self.scale_, path)
         return self.scale_ * path
@@ -133,7 +133,7 @@ class CAViaR(BaseEstimator):
 
     def _guesses(self, y: Floats) -> Floats:
         """Random recursions that all settle at about the plain quantile."""
-        random, usual = check_random_state(self.random_state), np.quantile(y, self.quantiles)
+        random, usual = check_random_state(self.random_state), -abs(np.quantile(y, self.quantiles))
         memory, share, lean = random.uniform(size=(3, _N_GUESSES)) ** [[0.2], [1], [1]]
         if self.recursion == "adaptive":
             return np.asarray(-3 * share[:, None] ** 2)
@@ -169,6 +169,9 @@ def _recurse(kind: int, b: Floats, level: float, y: Floats, start: float, path: 
             q += b[0] * (1 / (1 + math.exp(_SHARPNESS * (y[t] - q))) - level)
     path[len(y)] = q
     is_stable = b[0] <= 0 if kind == _ADAPTIVE else 0 <= b[1] < 1
-    if not is_stable or (kind == _INDIRECT_GARCH and min(b[0], b[2]) < 0):
+    # With other signs a large return could push the quantile above zero.
+    for k in range(len(b) * (kind != _ADAPTIVE)):
+        is_stable &= k == 1 or (b[k] >= 0 if kind == _INDIRECT_GARCH else b[k] <= 0)
+    if not is_stable:
         return np.inf
     return total / max(len(y), 1)

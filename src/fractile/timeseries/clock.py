@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
@@ -81,6 +82,10 @@ def read_times(y: Any, time: Any) -> pd.Index | None:
             )
         time = index
     times = pd.Index(time if isinstance(time, pd.Series | pd.Index) else np.asarray(time))
+    if not isinstance(time, pd.Series | pd.Index):
+        series = nw.from_native(time, series_only=True, pass_through=True)
+        if zone := getattr(getattr(series, "dtype", None), "time_zone", None):
+            times = times.tz_localize("UTC").tz_convert(zone)  # which NumPy has dropped
     if len(times) != len(y):
         raise ValueError(
             f"time has {len(times):,} values for {len(y):,} outcomes. They must match."
@@ -103,6 +108,8 @@ def learn_clock(times: pd.Index, freq: str | None) -> Clock:
         return Clock(str(ordered[0]), None, step, None)
 
     zone = None if ordered.tz is None else str(ordered.tz)
+    if zone and zone.startswith("tz"):
+        raise ValueError("dateutil's time zones have no name. Use y.tz_convert('Europe/London').")
     clocks = [
         Clock(ordered[0].isoformat(), f, 1, zone)
         for f in ([freq] if freq else _frequencies(ordered))
@@ -111,7 +118,12 @@ def learn_clock(times: pd.Index, freq: str | None) -> Clock:
     for clock in clocks:
         with contextlib.suppress(ValueError):
             spans[clock] = clock.place(ordered)[-1]
-    return min(spans, key=spans.__getitem__) if spans else clocks[0]  # which will name its misfit
+    if spans:
+        return min(spans, key=spans.__getitem__)
+    for clock in clocks:
+        if clock.times(1)[0] == ordered[0]:
+            return clock  # which will name the first misfit
+    raise ValueError(f"Steps of {clocks[0].freq} do not start at {ordered[0]}. Change freq.")
 
 
 def check_gaps(steps: Indices, clock: Clock, is_training: bool) -> None:
@@ -139,7 +151,12 @@ def _as_times(times: pd.Index) -> pd.Index:
             raise ValueError(
                 f"Times must be dates or whole numbers, not {times[times % 1 != 0][0]}."
             )
-        return times.astype(np.int64)
+        whole = times.astype(np.int64)
+        for form, unit in ("%Y%m%d", 10_000), ("%Y%m", 100):
+            if 1900 * unit < whole.min() <= whole.max() < 2100 * unit:
+                dates = pd.to_datetime(whole.astype(str), format=form, errors="coerce")
+                return whole if dates.hasnans else dates
+        return whole
     try:
         return pd.DatetimeIndex(pd.to_datetime(times, format="ISO8601"))
     except (TypeError, ValueError):

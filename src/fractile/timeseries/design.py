@@ -50,7 +50,7 @@ class Design:
     @property
     def reach(self) -> int:
         """How many known values a forecast needs."""
-        return max([*self.lags, self.memory, *(size + 1 for size in self.seasons)], default=0)
+        return max(1, self.memory, *self.lags, *(size + 1 for size in self.seasons))
 
     def build(self, past: Floats, targets: Indices, times: pd.Index, ahead: int) -> dict[str, Any]:
         """Columns for the steps `targets` of `past`, each from what is known `ahead` steps before.

@@ -19,16 +19,18 @@ from fractile.core.estimator import COUNT, N_JOBS, QuantileModel
 from fractile.core.grid import KNOTS, TableDistribution
 from fractile.core.progress import show_progress
 from fractile.core.schema import Schema
+from fractile.core.text import name_of
 from fractile.core.threads import run_tasks, serial_blas
 from fractile.core.wrappers import final_model, predict_distribution, prepared
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.timeseries.backtest import Backtest, forecast_table
 from fractile.timeseries.clock import Clock
 from fractile.timeseries.design import Design
+from fractile.timeseries.past import Past
 from fractile.timeseries.series import Series, read_future, read_series
 from fractile.timeseries.tracking import METHODS, Tracker
 
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 8
 _MOST_STEPS_AHEAD = 1_000
 
 
@@ -36,7 +38,7 @@ class QuantileForecaster(BaseEstimator):
     """Forecasts for each of the next steps, with intervals that adapt to the errors seen.
 
     Each step ahead has its own ensemble, whose members each leave out one block of the series. The
-    errors on those blocks calibrate it, and `update` replaces the oldest of them with new ones.
+    errors on later blocks calibrate it, and `update` replaces the oldest of them with new ones.
     Coverage is right in the long run, without a finite-sample guarantee.
 
     Parameters
@@ -78,7 +80,7 @@ class QuantileForecaster(BaseEstimator):
     exogenous_: Schema | None
     ensembles_: tuple[tuple[QuantileModel, ...], ...]
     trackers_: tuple[Tracker, ...]
-    past_: Floats  # the latest values, with gaps filled from before them
+    past_: Past
     clock_: Clock  # starts at the next step
     is_non_negative_: bool
 
@@ -126,13 +128,10 @@ class QuantileForecaster(BaseEstimator):
         """A row for each of the next `horizon` steps, whose features `X` has, if `fit` had any."""
         check_is_fitted(self)
         future = read_future(X, self.clock_, self.exogenous_, len(self.ensembles_))
-        table = [
-            self._table(ensemble, self._rows(self.past_, future, np.array([k]), k + 1))[0]
-            + tracker.issued[-1]
-            for k, (ensemble, tracker) in enumerate(
-                zip(self.ensembles_, self.trackers_, strict=True)
-            )
-        ]
+        table, start = [], len(self.past_)
+        for k, (ensemble, tracker) in enumerate(zip(self.ensembles_, self.trackers_, strict=True)):
+            raw = self._table(ensemble, self.past_, future, np.array([k]), k + 1, start)
+            table.append(tracker.hedge(raw + tracker.issued[-1], np.array([k]))[0])
         return self._distribution(np.array(table))
 
     def forecast(
@@ -176,7 +175,7 @@ class QuantileForecaster(BaseEstimator):
             predicted = model._distribution(table[steps], is_floored[steps])
             part = forecast_table(predicted, times[steps], k + 1, quantiles, coverage)
             parts.append(part.assign(outcome=rest.y[steps]))
-        return Backtest(pd.concat(parts), float(coverage))
+        return Backtest(pd.concat(parts), float(coverage), name_of(y))
 
     def _check(self) -> None:
         self._validate_params()
@@ -200,19 +199,31 @@ class QuantileForecaster(BaseEstimator):
         self.design_, self.exogenous_ = design, series.schema
         estimator = ResidualQuantileRegressor() if self.estimator is None else self.estimator
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        past = series.filled(np.empty(0))
+        past = Past.of(series.y)
 
         def fit_ahead(ahead: int) -> tuple[tuple[QuantileModel, ...], Tracker]:
             steps = known[known >= known[0] + design.reach + ahead - 1]
-            rows, y = self._rows(past, series, steps, ahead, start=0), series.y[steps]
-            ensemble, errors = [], []
-            for block in np.array_split(np.arange(len(steps)), self.n_blocks):
-                others = np.delete(np.arange(len(steps)), block)
-                ensemble.append(
-                    prepared(estimator, seed, self.n_jobs).fit(rows.iloc[others], y[others])
-                )
-                errors.append(y[block, None] - self._table(ensemble[-1:], rows.iloc[block]))
-            return tuple(ensemble), Tracker.start(np.vstack(errors), ahead, self._window(ahead))
+
+            def fit(some: Indices) -> Any:
+                rows = self._rows(past, series, some, ahead, 0)
+                return prepared(estimator, seed, self.n_jobs).fit(rows, series.y[some])
+
+            def errors(model: Any, some: Indices) -> Floats:
+                return series.y[some, None] - self._table([model], past, series, some, ahead, 0)
+
+            blocks = np.array_split(steps, self.n_blocks)
+            ensemble = [fit(np.setdiff1d(steps, block)) for block in blocks]
+            # Only a model of earlier blocks alone errs as a forecast will.
+            found = [errors(ensemble[-1], blocks[-1])]
+            for k in range(self.n_blocks - 2, 0, -1):
+                if sum(map(len, found)) < self._window(ahead):
+                    earlier = np.concatenate(blocks[:k])
+                    is_enough = (
+                        len(earlier)
+                        > self._rows(past, series, earlier[:1], ahead, 0).size + _FEWEST_ROWS
+                    )
+                    found.insert(0, errors(fit(earlier) if is_enough else ensemble[k], blocks[k]))
+            return tuple(ensemble), Tracker.start(np.vstack(found), ahead, self._window(ahead))
 
         with serial_blas(), expecting_repeats():
             fitted = run_tasks(fit_ahead, range(1, self.horizon + 1), self.n_jobs)
@@ -220,41 +231,45 @@ class QuantileForecaster(BaseEstimator):
                 *show_progress(fitted, self.horizon, "Fitting"), strict=True
             )
         self.is_non_negative_ = bool(series.y[known].min() >= 0) and not self.allow_negative
-        self.past_, self.clock_ = past[len(past) - needed :], series.clock.after(len(past))
+        self.past_, self.clock_ = past.latest(needed), series.clock.after(len(past))
         return self
 
     def _advance(self, series: Series) -> list[tuple[Floats, Flags]]:
         """For each step ahead, the tables that these steps had been forecast with."""
-        past, steps = series.filled(self.past_), np.arange(len(series.y))
+        past, steps = self.past_.then(series.y), np.arange(len(series.y))
         is_negative = np.logical_or.accumulate(np.pad(series.y < 0, (len(self.trackers_), 0)))
 
         def advance(k: int) -> tuple[tuple[Floats, Flags], Tracker]:
-            rows = self._rows(past, series, steps, k + 1)
-            table = self._table(self.ensembles_[k], rows)
+            table = self._table(self.ensembles_[k], past, series, steps, k + 1, len(self.past_))
             errors, window = series.y[:, None] - table, self._window(k + 1)
             corrections, tracker = self.trackers_[k].advance(errors, self.calibration, window)
             is_floored = self.is_non_negative_ & ~is_negative[len(self.trackers_) - k - 1 :]
-            return (table + corrections, is_floored[: len(steps)]), tracker
+            return (
+                self.trackers_[k].hedge(table + corrections, steps),
+                is_floored[: len(steps)],
+            ), tracker
 
         issued, self.trackers_ = zip(
             *run_tasks(advance, range(len(self.trackers_)), self.n_jobs), strict=True
         )
-        self.past_, self.clock_ = past[len(steps) :], self.clock_.after(len(steps))
+        self.past_, self.clock_ = past.latest(len(self.past_)), self.clock_.after(len(steps))
         self.is_non_negative_ &= not is_negative[-1]
         return list(issued)
 
     def _rows(
-        self, past: Floats, series: Series, steps: Indices, ahead: int, start: int | None = None
+        self, past: Past, series: Series, steps: Indices, ahead: int, start: int
     ) -> pd.DataFrame:
-        """The features of these steps of `series`, which begins at `past[start]`."""
-        targets = steps + (len(self.past_) if start is None else start)
-        columns = self.design_.build(past, targets, series.times[steps], ahead)
+        """The features of these steps of `series`, which begins at step `start` of `past`."""
+        columns = self.design_.build(past.values, start + steps, series.times[steps], ahead)
         given = {f"X: {name}": column[steps] for name, column in series.exogenous.items()}
         return pd.DataFrame(columns | given or {"constant": np.zeros(len(steps))})
 
-    def _table(self, ensemble: Any, rows: pd.DataFrame) -> Floats:
+    def _table(
+        self, ensemble: Any, past: Past, series: Series, steps: Indices, ahead: int, start: int
+    ) -> Floats:
+        rows = self._rows(past, series, steps, ahead, start)
         tables = [predict_distribution(model, rows)._finite().quantile(KNOTS) for model in ensemble]
-        return np.asarray(np.mean(tables, axis=0))
+        return past.widen(np.mean(tables, axis=0), start + steps, ahead)
 
     def _distribution(self, table: Floats, is_floored: Flags | None = None) -> Distribution:
         is_floored = (
@@ -275,7 +290,7 @@ class QuantileForecaster(BaseEstimator):
             all(self.ensembles_) and min(self.design_.lags + self.design_.seasons, default=1) > 0,
             "models",
         )
-        require(self.past_.shape == (self.design_.reach + self.horizon - 1,), "latest values")
+        self.past_.validate(self.design_.reach + self.horizon - 1)
         self.clock_.times(2)
         for k, tracker in enumerate(self.trackers_):
             tracker.validate(k + 1, self._window(k + 1))

@@ -1,6 +1,7 @@
 """The grey model GM(1, 1) (Deng 1982), fitted by quantile regression."""
 
 import warnings
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -66,6 +67,8 @@ class QuantileGreyModel(BaseEstimator):
     def forecast(self, horizon: int = 1) -> Floats:
         """Shape (horizon,) for one level, or (horizon, n_levels), sorted so as not to cross."""
         check_is_fitted(self)
+        if not isinstance(horizon, Integral) or horizon < 1:
+            raise ValueError(f"horizon must be a whole number from 1, not {horizon!r}.")
         steps = self.n_values_ - 1 + np.arange(horizon)[:, None]
         curves = (
             (self.b_ - self.a_ * self.first_value_) * exprel(-self.a_) * np.exp(-self.a_ * steps)

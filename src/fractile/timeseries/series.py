@@ -26,10 +26,6 @@ class Series:
     def times(self) -> pd.Index:
         return self.clock.times(len(self.y))
 
-    def filled(self, before: Floats) -> Floats:
-        """`before` and then the outcomes, with each gap taking the last value known."""
-        return np.array(pd.Series(np.append(before, self.y)).ffill())
-
     def split(self, n_first: int) -> tuple["Series", "Series"]:
         def part(steps: slice, clock: Clock) -> Series:
             exogenous = {name: column[steps] for name, column in self.exogenous.items()}
@@ -67,17 +63,22 @@ def read_series(
 
 
 def read_future(X: Any, clock: Clock, schema: Schema | None, horizon: int) -> Series:
-    if (
-        isinstance(X, pd.DataFrame)
-        and isinstance(X.index, pd.DatetimeIndex | pd.PeriodIndex)
-        and clock.freq
-    ):
-        rows = pd.Index(read_times(X, None)).get_indexer(clock.times(horizon))
+    has_times = isinstance(X, pd.DataFrame) and _may_be_times(X.index, clock)
+    if has_times and (times := read_times(X, None)) is not None:
+        rows = times.get_indexer(clock.times(horizon))
         if (rows < 0).any():
             raise ValueError(f"X has no row for {clock.times(horizon)[rows < 0][0]}. Add one.")
         X = X.iloc[rows]
     return Series(
         clock, np.full(horizon, np.nan), schema, _read_exogenous(X, schema, np.arange(horizon))
+    )
+
+
+def _may_be_times(index: pd.Index, clock: Clock) -> bool:
+    return (
+        isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+        if clock.freq
+        else bool(index.dtype.kind == "i")
     )
 
 
@@ -108,17 +109,11 @@ def _read_exogenous(X: Any, schema: Schema | None, steps: Indices) -> dict[str, 
         raise ValueError(f"X has {len(given):,} rows for {len(steps):,} steps. They must match.")
     matrix = np.full((steps.max() + 1, given.shape[1]), np.nan)
     matrix[steps] = given
-    return {
-        feature.name: pd.Categorical.from_codes(
-            np.nan_to_num(column, nan=-1).astype(int), feature.categories
-        )
-        if feature.categories
-        else column
-        for feature, column in zip(schema.features, matrix.T, strict=True)
-    }
+    return {feature.name: feature.decode(matrix[:, j]) for j, feature in enumerate(schema.features)}
 
 
 def _disagree(first: pd.Index, second: pd.Index) -> bool:
     return not (
-        first.equals(second) or any(isinstance(index, pd.RangeIndex) for index in (first, second))
+        first.equals(second)
+        or any(index.equals(pd.RangeIndex(len(index))) for index in (first, second))
     )

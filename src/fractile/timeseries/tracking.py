@@ -7,11 +7,12 @@ that integrates them (Angelopoulos, Candès and Tibshirani 2023).
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from fractile.core.arrays import Flags, Floats, for_kernel, require
+from fractile.core.arrays import Flags, Floats, Indices, for_kernel, require
 from fractile.core.grid import KNOTS
 from fractile.core.jit import kernel, subroutine
 
@@ -21,6 +22,7 @@ _STEER, _MISSES = range(2)
 _ACI_RATE = 0.01  # for the level 0.05, one step ahead
 _PID_RATE = 0.03  # as a share of the recent errors' 90% range
 _SATURATION = 1.0
+_FEWEST_ERRORS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +30,28 @@ class Tracker:
     recent: Floats  # (at most `window`, n_knots) errors, the oldest first
     issued: Floats  # (steps ahead, n_knots): the corrections for the outcomes still to come
     state: Floats  # (2, n_knots): the steering so far, and the sum of misses less their due
-    n_seen: int
+    n_seen: int  # outcomes since the fit
+    n_steps: int  # the errors from the fit, and the steps since
+    independence: float  # what one error is worth, given its likeness to the one before
 
     @classmethod
     def start(cls, errors: Floats, ahead: int, window: int) -> "Tracker":
         zeros = np.zeros((2, len(KNOTS)))
-        blank = cls(errors[-window:], zeros[:1], zeros, 0)
+        deviations = errors[:, len(KNOTS) // 2] - errors[:, len(KNOTS) // 2].mean()
+        deviations /= np.abs(deviations).max() or 1
+        likeness = np.clip(
+            deviations[1:] @ deviations[:-1] / (deviations @ deviations or 1), 0, 0.9
+        )
+        blank = cls(
+            errors[-window:],
+            zeros[:1],
+            zeros,
+            0,
+            len(errors),
+            float((1 - likeness) / (1 + likeness)),
+        )
         first = blank.advance(np.full((1, len(KNOTS)), np.nan), "encqr", window)[1].issued
-        return cls(blank.recent, first.repeat(ahead, axis=0), zeros, 0)
+        return replace(blank, issued=first.repeat(ahead, axis=0))
 
     def advance(self, errors: Floats, method: str, window: int) -> tuple[Floats, "Tracker"]:
         """The corrections that had been issued for these steps, and the tracker after them.
@@ -60,14 +76,25 @@ class Tracker:
             corrections,
         )
         used, issued = np.split(corrections.T, [len(errors)])
+        n_seen, n_steps = self.n_seen + int(is_known.sum()), self.n_steps + len(errors)
         return used, Tracker(
-            stream[-window:].copy(), issued.copy(), state, self.n_seen + int(is_known.sum())
+            stream[-window:].copy(), issued.copy(), state, n_seen, n_steps, self.independence
         )
+
+    def hedge(self, table: Floats, steps: Indices) -> Floats:
+        """Widen the forecasts of these next steps as Student's t would, while errors are few."""
+        n_errors = self.independence * (self.n_steps + steps + 1 - len(self.issued))
+        n_errors = n_errors.clip(min=_FEWEST_ERRORS)[:, None]
+        excess = stdtrit(n_errors, 0.95) / ndtri(0.95) * np.sqrt(1 + 1 / n_errors) - 1
+        return np.asarray(table + excess * (table - np.median(table, axis=1, keepdims=True)))
 
     def validate(self, ahead: int, window: int) -> None:
         shapes = self.recent.shape[1:], self.issued.shape, self.state.shape
         require(shapes == ((len(KNOTS),), (ahead, len(KNOTS)), (2, len(KNOTS))), "calibration")
-        require(0 < len(self.recent) <= window and self.n_seen >= 0, "calibration")
+        require(
+            0 < len(self.recent) <= window and self.n_seen >= 0 and self.independence > 0,
+            "calibration",
+        )
 
 
 @kernel

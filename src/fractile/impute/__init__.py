@@ -1,0 +1,1 @@
+"""Fill gaps with draws from conditional distributions, and pool the analyses."""
