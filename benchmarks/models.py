@@ -35,9 +35,9 @@ def splits(X, y, n_splits):
     return (train_test_split(X, y, test_size=0.2, random_state=777 + k) for k in range(n_splits))
 
 
-def run_all(jobs, X, X_test, y, y_test):
+def run_all(jobs, X, X_test, y, y_test, seconds=0):
     """Pinball loss, 90% coverage and seconds, for each (peer, settings)."""
-    runs = [measure(peer, X, y, X_test, LEVELS, settings, seconds=0) for peer, settings in jobs]
+    runs = [measure(peer, X, y, X_test, LEVELS, settings, seconds) for peer, settings in jobs]
     return np.array([[*quality(y_test, run.quantiles), run.fit_seconds] for run in runs])
 
 
@@ -45,7 +45,8 @@ def real(options):
     jobs = [("fractile_model", {"name": name}) for name in ("boosted", "auto")] + [*PEERS.items()]
     ratios = {}
     for name, (X, y) in real_sets(options.data).items():
-        found = np.mean([run_all(jobs, *split) for split in splits(X, y, options.splits)], axis=0)
+        n_splits = options.splits * (2 if len(y) < 5000 else 1)
+        found = np.mean([run_all(jobs, *split) for split in splits(X, y, n_splits)], axis=0)
         (boosted, auto, *peers), _, seconds = found.T
         ratios[name] = [
             *(boosted / peers),
@@ -60,7 +61,11 @@ def real(options):
         [name, *(f"{x:.3f}" for x in row[:4]), f"{row[4]:.1f}x", *(f"{x:.1f}" for x in row[5:])]
         for name, row in ratios.items()
     ]
-    show(f"Pinball loss over 19 levels; mean of {options.splits} splits", header, rows)
+    show(
+        f"Pinball loss over 19 levels; {options.splits} splits, twice as many if small",
+        header,
+        rows,
+    )
 
 
 def speed(options):
@@ -90,7 +95,7 @@ def neural(options):
     }
     jobs, rows = [("fractile_model", {"name": "neural"}), ("pytorch", {})], []
     for name, split in sets.items():
-        loss, _, seconds = run_all(jobs, *split).T
+        loss, _, seconds = run_all(jobs, *split, seconds=3).T
         ratios = f"{seconds[1] / seconds[0]:.1f}x", f"{loss[0] / loss[1]:.3f}"
         rows.append([name, *(f"{x:.2f}" for x in seconds), *ratios])
     header = ["Set", "fractile, s", "PyTorch, s", "Speed-up", "Pinball / PyTorch's"]

@@ -48,12 +48,16 @@ def measure(peer, X, y, X_test, levels, settings, seconds=1.0, limit=900):
             command = ["Rscript", HERE / "worker.R", _r_script(peer), *job, _r_list(settings)]
         else:
             command = [sys.executable, "-m", "benchmarks.worker", peer, *job, json.dumps(settings)]
-        peak = subprocess.check_output(
-            [sys.executable, "-c", _LAUNCHER, str(limit), *command], cwd=HERE.parent
-        )
+        megabytes = run_measured(command, limit)
         result = np.fromfile(Path(folder, "result"))
-    megabytes = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
     return Measurement(result[0], result[1], megabytes, result[2:].reshape(len(X_test), -1))
+
+
+def run_measured(command, limit):
+    """Returns the command's peak memory in megabytes."""
+    launcher = [sys.executable, "-c", _LAUNCHER, str(limit)]
+    peak = subprocess.check_output([*launcher, *command], cwd=HERE.parent)
+    return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def show(title, header, rows):

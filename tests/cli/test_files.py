@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fractile as fr
+from fractile.cli.selection import reasons_to_leave_out
 
 FIT = "--target price --model ridge -o model"
 
@@ -47,6 +48,9 @@ def test_ids_and_letter_case_do_not_mislead(run, homes):
     expected = predictions(run, "homes.csv")
     messy = homes.assign(
         line=range(1, 294), OrderID=7 * homes.index[::-1], ref=[f"A{i}" for i in homes.index]
+    )
+    assert not reasons_to_leave_out(
+        pd.DataFrame(dict.fromkeys(["no_of_staff", "price_index", "dose"], np.arange(99.0))), False
     )
     messy.loc[messy.neighborhood.eq("NAmes") & (messy.index % 4 == 0), "neighborhood"] = "NAMES"
     messy.to_csv("messy.csv", index=False)

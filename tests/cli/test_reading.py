@@ -67,6 +67,23 @@ def test_a_stray_word_far_down_is_found(read):
         read("x,y\n" + "1.5,2\n" * 200_000 + "oops,2\n")
 
 
+def test_a_row_of_totals_is_no_observation(read):
+    rows = "town,x,y\na,1,10\nb,2,20\nc,3,30\nd,3,25\n"
+    assert len(read(rows + "Total,9,85\n")) == 4
+    assert len(read(rows + "e,10,80\n")) == 5
+
+
+def test_a_column_without_a_name_does_not_make_data_the_header(read):
+    assert read("x,y,\n1,2,\n3,4,check\n5,6,\n").x.tolist() == [1, 3, 5]
+
+
+def test_namibia_is_no_gap_and_one_padded_number_is_no_code(read):
+    table = read(
+        "land,n\nNA,007\n" + "".join(f"{'US' if n % 2 else 'DE'},{n}\n" for n in range(100, 160))
+    )
+    assert table.iloc[0].tolist() == ["NA", 7]
+
+
 def test_names_and_labels_stay_text(read):
     table = read('"x""; DROP TABLE source; --",y\n#1 \'a\',1\nb,2\nc,3\n')
     assert table['x"; DROP TABLE source; --'].tolist() == ["#1 'a'", "b", "c"]

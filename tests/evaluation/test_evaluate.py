@@ -22,7 +22,7 @@ def test_every_figure_equals_a_plain_calculation(ames_forest, held_out):
     lower, median, upper = ames_forest.predict_quantiles(X, [0.1, 0.5, 0.9]).T
     inside = (lower <= y) & (y <= upper)
     wilson = binomtest(inside.sum(), len(y)).proportion_ci(method="wilson")
-    expected = [len(y), inside.mean(), *wilson, np.mean(y < lower), np.mean(y > upper)]
+    expected = [len(y), len(y), inside.mean(), *wilson, np.mean(y < lower), np.mean(y > upper)]
     expected += [np.mean(upper - lower), np.mean((upper - lower) / median)]
     assert_allclose(list(found.to_dict()["coverage"].values()), expected)
     errors = abs(y - median)

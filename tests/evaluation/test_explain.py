@@ -71,6 +71,11 @@ def test_a_doubled_spread_has_the_normal_scores_as_its_effect(model):
     assert result.shift_p_value < 0.05
 
 
+def test_a_mistyped_category_is_refused():
+    with pytest.raises(ValueError, match="'arm' has no 'New'"):
+        fr.compare_distributions(None, *two_arms(50, 0, 1), {"arm": "New"}, {"arm": "old"})
+
+
 def test_an_irrelevant_setting_is_rarely_rejected():
     arms = (two_arms(500, 0, 1, seed) for seed in range(100))
     arrays = ((np.column_stack([X.arm == "new", X.x]), y) for X, y in arms)

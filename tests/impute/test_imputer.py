@@ -107,3 +107,18 @@ def test_rows_filled_one_by_one_get_different_levels():
     X, y, _ = with_gaps(1000)
     pipeline = make_pipeline(fr.QuantileImputer(random_state=0), LinearRegression()).fit(X, y)
     assert np.std([pipeline[0].transform([[1 + k / 1e6, np.nan]])[0, 1] for k in range(50)]) > 1
+
+
+def test_whole_numbers_make_room_for_fractions():
+    imputer = fr.QuantileImputer().fit(
+        pd.DataFrame({"x": range(50), "z": np.linspace(0.1, 0.9, 50)})
+    )
+    new = pl.DataFrame({"x": [0, 25], "z": [1, None]})
+    for table in (new, new.to_pandas().astype("Int64")):
+        assert 0.1 <= imputer.transform(table)["z"][1] <= 0.9
+
+
+def test_terms_are_pooled_by_name():
+    estimates = [pd.Series({"a": 1, "b": 50}), pd.Series({"b": 50, "a": 1})]
+    pooled = fr.pool(estimates, pd.DataFrame({"b": [10, 10], "a": [0.1, 0.1]}))
+    assert_allclose(pooled.set_index("term").loc["a", ["estimate", "std_error"]], [1, 0.1])

@@ -78,7 +78,7 @@ def test_a_category_and_its_effects_are_labelled(ames, ames_forest):
         fr.partial_dependence(ames_forest, X, "neighborhood", max_rows=20), "price", second
     )
     plot.importance(fr.permutation_importance(ames_forest, X[1::9], y[1::9]), third)
-    assert (first.get_xlabel(), first.get_ylabel()) == ("neighborhood", "price")
+    assert (first.get_xlabel().split()[0], first.get_ylabel()) == ("neighborhood", "price")
     assert "NAmes" in [label.get_text() for label in second.get_yticklabels()]
     assert third.get_yticklabels()[0].get_text() == "overall_quality"
 

@@ -104,6 +104,8 @@ def _as_text(summary: dict[str, Any]) -> str:
     rows = [[name, f["read_as"], f"{f['n_gaps']:,}"] for name, f in summary["features"].items()]
     rows += [[column, f"{why}, left out", ""] for column, why in summary["left_out"].items()]
     parts = [table([["Feature", "Read as", "Gaps"], *rows], n_left=2)]
+    if "an id" in summary["left_out"].values():
+        parts.append("To use a column that was taken for an id, name it in --features.")
     if entries := sorted(
         summary["leaderboard"], key=lambda e: (bool(e["note"]), e["pinball"] or 0)
     ):

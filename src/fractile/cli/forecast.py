@@ -92,7 +92,7 @@ def _read(reader: Reader, question: Question) -> tuple[pd.Series, pd.DataFrame |
     if rows.index.hasnans:
         raise ValueError(f"{time!r} is missing in data row {rows.index.isna().argmax() + 1}.")
     if isinstance(rows.index, pd.DatetimeIndex):
-        rows.index = _in_local_time(rows.index, reader.read_texts(time))
+        rows.index = _in_local_time(rows.index, reader.read_texts(time)[: len(rows)])
     if rows[target].isna().all():
         raise ValueError(f"The target {target!r} is empty in every row.")
     return rows[target], rows[features] if features else None

@@ -14,6 +14,7 @@ from fractile.core.text import table
 from fractile.impute.imputer import QuantileImputer
 
 _COPY = "imputation"
+_MOSTLY_EMPTY = 0.7
 
 
 def impute_file(
@@ -26,6 +27,10 @@ def impute_file(
     features = selection.features(reader, [])
     X = reader.read(features) if features else pd.DataFrame()
     left_out = reasons_to_leave_out(X, bool(selection.only))
+    if not selection.only:  # a column of occasional remarks has no gaps to fill
+        left_out = (
+            dict.fromkeys(X.columns[X.isna().mean() > _MOSTLY_EMPTY], "mostly empty") | left_out
+        )
     X = X.drop(columns=list(left_out))
     if X.empty:
         raise ValueError(f"{reader.name} has no column to fill. Name some with --features.")
@@ -33,11 +38,11 @@ def impute_file(
     # For each cell of each copy, the row to take it from, so that it is spelt as its donor is.
     gaps = X.isna().sum()
     keys = {name: f"c{j}" for j, name in enumerate(gaps.index[gaps > 0])}
-    copies = []
+    copies, n_rows = [], reader.count_rows()
     for number, imputer in enumerate(
         QuantileImputer(random_state=0)._fitted_copies(X, n_imputations), 1
     ):
-        origins = pd.DataFrame(dict.fromkeys(["own", *keys.values()], range(len(X))))
+        origins = pd.DataFrame(dict.fromkeys(["own", *keys.values()], range(n_rows)))
         for column, rows, _, donor_rows in imputer._choose_donors(Table(X)):
             origins.loc[rows, keys[X.columns[column]]] = donor_rows
         copies.append(origins.assign(copy=number))
@@ -64,4 +69,5 @@ def _query(columns: list[str], keys: dict[str, str], is_numbered: bool) -> str:
         f"JOIN cells AS {key} ON {key}.position = origins.{key}" for key in ("own", *keys.values())
     ]
     cells += [f"origins.copy AS {_COPY}"] * is_numbered
-    return f"SELECT {', '.join(cells)} FROM origins {' '.join(joins)} ORDER BY origins.copy, origins.own"
+    order = "ORDER BY origins.copy, origins.own"
+    return f"SELECT {', '.join(cells)} FROM origins {' '.join(joins)} {order}"

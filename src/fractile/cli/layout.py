@@ -11,6 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from fractile.cli.spelling import looks_numeric
+
 _DELIMITERS = "\t;|,"  # the likeliest to be part of a value comes last
 _LINES_READ = 200
 _MOST_TITLE_ROWS = 10
@@ -45,6 +47,13 @@ def find_layout(path: Path, title: str) -> Layout:
         (n for n, (cells, _) in zip(filled, top, strict=True) if len(cells) <= width), default=0
     )
     n_titles = next(row for row, n in enumerate(filled) if n >= fullest)
+    if any(map(looks_numeric, top[n_titles][0])):  # data, under a header that leaves a name out
+        wordy = [
+            row
+            for row in range(n_titles)
+            if filled[row] and not any(map(looks_numeric, top[row][0]))
+        ]
+        n_titles = max(wordy, key=filled.__getitem__, default=n_titles)
     cells, line = top[n_titles]
     names = [cell or f"column{position}" for position, cell in enumerate(cells)]
     for name, count in Counter(map(str.casefold, names)).items():

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from fractile.core.schema import Feature
 
 _CELLS_PER_BATCH = 2_000_000  # fetched in vectors of 2,048 rows
 _SAMPLE_ROWS = 2_000
-_MOSTLY = 0.5
+_MOSTLY, _SOME = 0.5, 0.03
 _HAS_DIGIT = re.compile(r"\d").search
 _NUMBER_TYPES = ("DOUBLE", "FLOAT", "DECIMAL", "BOOLEAN", "INT")
 
@@ -54,7 +55,7 @@ class Reader(Source):
             return "number"
         if self.types[column] == "INTERVAL":
             return "duration"
-        if any(map(spelling.looks_like_code, texts)):
+        if sum(map(spelling.looks_like_code, texts)) > _SOME * len(texts):
             return "category"
         if sum(map(spelling.looks_like_date, texts)) > _MOSTLY * len(texts):
             return "date"
@@ -63,8 +64,11 @@ class Reader(Source):
         return "category"
 
     def read(self, features: Mapping[str, Feature]) -> pd.DataFrame:
-        """All rows. Labels that differ only in letter case take their commonest spelling."""
+        """All rows but a last one of totals. A label takes its commonest letter case."""
         table = pd.concat(self.batches(features), ignore_index=True)
+        if _ends_with_totals(table.select_dtypes(np.float64)):
+            print(f"Skipped the last row of {self.name}, which holds totals.", file=sys.stderr)
+            table = table[:-1].copy()
         for feature in features.values():
             if feature.kind == "category" and not feature.categories:
                 table[feature.name] = _one_spelling(table[feature.name])
@@ -147,6 +151,13 @@ class Reader(Source):
             )
         if feature.kind in ("category", "empty"):
             known = {label.casefold(): label for label in feature.categories}
+            texts = self._sample[column]
+            if (
+                not feature.categories
+                and len(texts) > 1
+                and all(len(t) == 2 and t.isupper() for t in texts)
+            ):
+                known["NA"] = "NA"  # among country codes it is Namibia
             return functools.partial(_labels, known=known | {c: c for c in feature.categories})
         if feature.kind == "date":
             date_format = self.spellings[feature.name] = self._date_format(column, feature)
@@ -208,6 +219,14 @@ def _labels(texts: list[str], known: dict[str, str]) -> pd.Categorical:
     return pd.Categorical([label(text) for text in texts])
 
 
+def _ends_with_totals(numbers: pd.DataFrame) -> bool:
+    above, last = numbers[:-1], numbers.iloc[-1].dropna()
+    sums, largest = above.sum()[last.index], above.abs().max()[last.index]
+    # A sum proves nothing unless it stands well clear of the values.
+    is_total = ((last - sums).abs() <= 1e-4 * sums.abs()) & (sums.abs() > 2 * largest)
+    return bool(is_total.any() and is_total.mean() >= 0.5)
+
+
 def _one_spelling(labels: pd.Series) -> pd.Series:
     """Short codes and ids may mean something by their case, as do "mg" and "Mg"."""
     labels, commonest, spellings = labels.astype("category"), dict[str, str](), {}
@@ -219,6 +238,6 @@ def _one_spelling(labels: pd.Series) -> pd.Series:
 
 def _unreadable(text: str, column: str, kind: Kind, option: str) -> ValueError:
     return ValueError(
-        f"Column {column!r} is read as {kind}s, but holds {text[:60]!r}. Correct or clear that "
-        f"cell, or pass {option}. To fit on it as labels, pass --categorical {column!r}."
+        f"Column {column!r} is read as {kind}s, but holds {text[:60]!r}. Correct or clear such "
+        f"cells, or pass {option}. To fit on it as labels, pass --categorical {column!r}."
     )

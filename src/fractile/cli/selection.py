@@ -3,28 +3,14 @@
 import re
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from fractile.cli.reading import Reader
 from fractile.cli.source import INDEX_NAMES
 from fractile.core.schema import Feature
 
-_ID_WORDS = {
-    "id",
-    "pid",
-    "uid",
-    "uuid",
-    "guid",
-    "key",
-    "index",
-    "idx",
-    "row",
-    "rownames",
-    "no",
-    "nr",
-}
-_TIME_WORDS = {"t", "time", "step", "period", "hour", "day", "week", "month", "year", "age"}
+_ID_NAMES = {"#", "case", "idx", "index", "line", "obs", "row", "rownames"}
+_ID_ENDINGS = {"guid", "id", "key", "no", "nr", "pid", "uid", "uuid"}
 _FEWEST_ROWS = 20  # among fewer, any column may be all different
 
 
@@ -57,22 +43,21 @@ def reasons_to_leave_out(table: pd.DataFrame, were_named: bool) -> dict[str, str
     for name, column in table.items():
         if column.isna().all():
             reasons[name] = "empty"
-        elif not were_named and (
-            name in INDEX_NAMES or _is_id(name, column.dropna(), table.shape[1] > 1)
-        ):
+        elif not were_named and (name in INDEX_NAMES or _is_id(name, column.dropna())):
             reasons[name] = "an id"
     return reasons
 
 
-def _is_id(name: str, values: pd.Series, has_company: bool) -> bool:
-    if len(values) < _FEWEST_ROWS or values.dtype.kind == "M":
+def _is_id(name: str, values: pd.Series) -> bool:
+    if (
+        len(values) < _FEWEST_ROWS
+        or values.dtype.kind == "M"
+        or values.nunique() <= 0.95 * len(values)
+    ):
         return False
     if values.dtype.kind != "f":
-        return bool(values.nunique() > 0.95 * len(values))
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    if words & _TIME_WORDS or not (values % 1 == 0).all():
-        return False
-    if words & _ID_WORDS:
-        return bool(values.nunique() > 0.95 * len(values))
-    # Counting up in ones, allowing for a few rows that were dropped.
-    return has_company and bool(np.mean(np.diff(values) == 1) > 0.8) and values.is_unique
+        return True
+    # Numbers that are all different may well be a quantity, so only the name can tell.
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)] or [name]
+    is_named = words[0] == "id" or words[-1] in _ID_ENDINGS or "".join(words) in _ID_NAMES
+    return is_named and bool((values % 1 == 0).all())

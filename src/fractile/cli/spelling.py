@@ -20,7 +20,9 @@ _NUMBERS = {
     for decimal, thousands in (".,", ",.")
 }
 # One number with a unit or sign, as in "12%", "(3.5)" or "4 kg", but not "A12", "3rd" or "18-24".
-_NEARLY_NUMBER = re.compile(r"[-+(]?\d[\d.,]*(?:\)|-|\s?%| [a-zA-Z]{1,3}\d?)?")
+_NEARLY_NUMBER = re.compile(
+    r"[-+(]?\d[\d.,]*(?:\)|-|\s?%| [a-zA-Z]{1,3}\d?)?|\d+[.,]\d+[a-zA-Z]{1,3}"
+)
 
 ISO = "ISO8601"
 _DAYS = [

@@ -45,10 +45,12 @@ def without_sheet(path: Path) -> Path:
 
 def _write_sheet(workbook: Path, sheet: str, output: Path) -> None:
     try:
-        with python_calamine.CalamineWorkbook.from_path(workbook, load_merged_cells=False) as book:
+        with python_calamine.CalamineWorkbook.from_path(workbook) as book:
             names = [sheet] if sheet in book.sheet_names else book.sheet_names
             filled = {
-                name: cells for name in names if (cells := book.get_sheet_by_name(name)).height
+                name: cells
+                for name in names
+                if (cells := book.get_sheet_by_name(name, load_merged_cells=False)).height
             }
     except python_calamine.CalamineError as error:
         raise ValueError(f"Cannot read the workbook {workbook} ({error}). Save it again.") from None

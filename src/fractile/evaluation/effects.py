@@ -69,7 +69,7 @@ def compare_distributions(
         Columns that are not named take their median or commonest category.
     confidence : of the band
     """
-    rows, levels = Rows(X, 100_000), np.unique(check_levels(quantiles))
+    rows, levels = Rows(X), np.unique(check_levels(quantiles))
     if not (isinstance(a, Mapping) and isinstance(b, Mapping)):
         raise TypeError("a and b must give some columns' values, as in {'treated': 1}.")
     if n_boot < 20:

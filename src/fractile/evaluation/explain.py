@@ -69,9 +69,10 @@ def partial_dependence(
 
     Returns a row for each of the `values`: by default up to 20 of the column's own.
     """
-    everything, rows = Rows(X, 100_000), Rows(X, max_rows)
+    everything, rows = Rows(X), Rows(X, max_rows)
     column, levels = rows.find(feature), pd.unique(check_levels(quantiles))
     grid = everything.values(column, 20) if values is None else pd.Series(values)
+    everything.check_labels(column, grid)
     copies = pd.concat([rows.frame] * len(grid), ignore_index=True)
     table = rows.native(copies, column, grid.array.repeat(len(rows.frame)))
     predicted = predict_distribution(model, table)._finite().quantile(levels)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fractile.core.arrays import Indices, evenly_spaced
-from fractile.core.columns import Table, kind_of
-from fractile.core.schema import locate_columns
+from fractile.core.columns import Table, as_labels, kind_of
+from fractile.core.schema import list_some, locate_columns
 from fractile.core.wrappers import is_quantile_model
 
 
@@ -52,13 +52,7 @@ class Rows:
         values = self.frame.iloc[:, column].dropna()
         if values.empty:
             raise ValueError(f"Column {self.names[column]!r} has no values.")
-        if (
-            kind_of(
-                values.array if values.dtype == "category" else values.to_numpy(),
-                self.names[column],
-            )
-            == "category"
-        ):
+        if self._is_category(column):
             common = values.value_counts().index[:at_most]
             return values[values.isin(common)].drop_duplicates().sort_values()
         ordered = values.sort_values()
@@ -69,19 +63,30 @@ class Rows:
     def typical(self, settings: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """One row of medians and commonest categories, but for the `settings`."""
         row = self.frame[:1].copy()
-        for j, name in enumerate(self.names):
+        for j in range(len(self.names)):
             values = self.frame.iloc[:, j].dropna()
             if len(values):
-                is_label = (
-                    values.dtype == "category" or kind_of(values.to_numpy(), name) == "category"
-                )
+                is_label = self._is_category(j)
                 value = (
                     values.mode()[:1] if is_label else values.sort_values().iloc[[len(values) // 2]]
                 )
                 row.isetitem(j, value.array)
         for feature, value in (settings or {}).items():
+            self.check_labels(self.find(feature), [value])
             row.isetitem(self.find(feature), [value])
         return row
+
+    def check_labels(self, column: int, values: Any) -> None:
+        """A model would take a mistyped category for a gap, and answer all the same."""
+        if self._is_category(column):
+            known = as_labels(self.frame.iloc[:, column])[1]
+            for label in set(as_labels(pd.Series(values))[1]) - set(known):
+                raise ValueError(
+                    f"{self.names[column]!r} has no {label!r}. It has {list_some(known)}."
+                )
+
+    def _is_category(self, column: int) -> bool:
+        return kind_of(Table(self.frame).column(column), self.names[column]) == "category"
 
     def native(self, frame: pd.DataFrame, column: int | None = None, values: Any = None) -> Any:
         """With `column` replaced by `values`, if one is given."""

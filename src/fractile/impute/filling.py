@@ -30,7 +30,11 @@ def fill(table: Table, donors: Table, donations: list[Donation]) -> Any:
     for column, rows, source, givers in donations:
         own, given = frame[:, column], donors.take_rows(givers).column(source)
         values = nw.new_series(own.name, np.asarray(given).tolist(), backend=frame.implementation)
-        own = own.cast(values.dtype) if own.null_count() == len(own) else own
+        own = (
+            own.cast(values.dtype)
+            if own.null_count() == len(own) or (own.dtype.is_integer() and _has_fractions(given))
+            else own
+        )
         frame = frame.with_columns(own.scatter(rows.tolist(), values.cast(own.dtype)))
     return frame.to_native()
 
@@ -41,6 +45,8 @@ def _fill_frame(frame: pd.DataFrame, donors: Table, donations: list[Donation]) -
         own, given = frame.iloc[:, column], pd.Series(donors.column(source)[givers])
         order = np.arange(len(own))
         order[rows] = len(own) + np.arange(len(rows))
+        if own.dtype.kind in "iu" and _has_fractions(given):
+            own = own.astype("Float64")
         if own.dtype == "category":
             own = own.cat.add_categories(pd.Index(given.unique()).difference(own.cat.categories))
         filled = (
@@ -48,5 +54,9 @@ def _fill_frame(frame: pd.DataFrame, donors: Table, donations: list[Donation]) -
             if len(rows) == len(own)
             else pd.concat([own, given.astype(own.dtype)]).iloc[order]
         )
-        frame.isetitem(column, filled.array)
+        frame.isetitem(column, filled.set_axis(frame.index))
     return frame
+
+
+def _has_fractions(values: Any) -> bool:
+    return bool((np.asarray(values, np.float64) % 1).any())

@@ -1,19 +1,17 @@
 """Rubin's rules, for analyses of several imputed copies of a table."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 from fractile.core.levels import check_level
 
 
 def pool(
-    estimates: Sequence[Any] | ArrayLike,
-    std_errors: ArrayLike | None = None,
+    estimates: Any,
+    std_errors: Any = None,
     confidence: float = 0.95,
 ) -> pd.DataFrame:
     """Combine one analysis of each imputed table into estimates whose errors allow for the gaps.
@@ -25,8 +23,11 @@ def pool(
     labels, confidence = pd.DataFrame(), check_level(confidence, "confidence")
     if std_errors is None:
         labels, estimates, std_errors = _from_fits(estimates)
-    elif isinstance(estimates, pd.DataFrame):
+    elif _has_terms(estimates):
+        estimates = pd.DataFrame(estimates)  # which lines them up by name
         labels = pd.DataFrame({"term": estimates.columns})
+        if _has_terms(std_errors):
+            std_errors = pd.DataFrame(std_errors).reindex(columns=estimates.columns)
     values, errors = (np.asarray(part, np.float64) for part in (estimates, std_errors))
     if values.shape != errors.shape or values.ndim not in (1, 2) or len(values) < 2:
         raise ValueError(
@@ -50,6 +51,12 @@ def pool(
         conf_high=mean + margin,
         df=freedom,
         missing_share=share,
+    )
+
+
+def _has_terms(values: Any) -> bool:
+    return isinstance(values, pd.DataFrame) or isinstance(
+        next(iter(values), None), pd.Series | dict
     )
 
 

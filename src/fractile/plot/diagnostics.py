@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from fractile.core.arrays import Floats, effective_size
 from fractile.evaluation.coverage import Coverage, wilson_interval
@@ -62,7 +61,7 @@ def coverage_by_group(result: Evaluation, by: str | None = None, ax: Axes | None
         label="Observed, 95% confidence",
     )
     ax.axvline(result.nominal, **style.REFERENCE, label="Asked for")
-    ax.xaxis.set_major_formatter(PercentFormatter(1, None))
+    style.in_percent(ax.xaxis)
     return style.finish(ax, "Coverage", _group_title(result, by))
 
 
@@ -77,7 +76,7 @@ def width_by_group(result: Evaluation, by: str | None = None, ax: Axes | None = 
         color=style.SKY,
     )
     if is_relative:
-        ax.xaxis.set_major_formatter(PercentFormatter(1, None))
+        style.in_percent(ax.xaxis)
     return style.finish(
         ax, "Width over prediction" if is_relative else "Width", _group_title(result, by), False
     )
@@ -96,7 +95,7 @@ def ordered_intervals(result: Evaluation, ax: Axes | None = None) -> Axes:
         label=style.interval_label(result.nominal),
     )
     style.outcomes(ax, ranks, rows.y, rows.is_covered)
-    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    style.in_percent(ax.xaxis)
     return style.finish(
         ax, "Rows, from the lowest prediction to the highest", style.label(result.target)
     )
@@ -143,8 +142,8 @@ def _rates(ax: Axes, levels: Floats, rates: Floats, result: Evaluation) -> None:
 
 
 def _in_percent(ax: Axes) -> Axes:
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, 0))
+    style.in_percent(ax.xaxis)
+    style.in_percent(ax.yaxis)
     return ax
 
 

@@ -72,7 +72,10 @@ def quantile_curves(
     if x.dtype.kind in "fiu" and x.nunique() > 1:
         line = np.polynomial.Polynomial.fit(x.to_numpy(float), outcomes, 1)
         ax.plot(places, line(grid.to_numpy(float)), "k:", linewidth=1, label="Least squares")
-    return style.finish(ax, style.label(rows.names[column]), style.label(name_of(y)))
+    if _is_text(grid):
+        ax.tick_params("x", labelrotation=90, labelsize="x-small")
+    held = " (curves: other features typical)" if len(rows.used_by(model)) > 1 else ""
+    return style.finish(ax, style.label(rows.names[column]) + held, style.label(name_of(y)))
 
 
 def coefficients(fit: QuantileFit, term: str | None = None, ax: Axes | None = None) -> Axes:
@@ -128,7 +131,9 @@ def distributions(
             )
         else:
             ax.plot(values, shares, **look, label=style.label(name))
-    if len(predicted) == 2 and not density:
+    if density:
+        ax.set_yticks([])
+    elif len(predicted) == 2:
         distance, location = largest_gap(predicted)
         first, second = predicted.cdf(location)
         ax.vlines(location, first, second, "k", label=f"Largest gap, {distance:.2f}")

@@ -51,6 +51,7 @@ def score_by_horizon(
     ax.plot(scores.index, scores[score], "o-", markersize=4, color=style.BLUE)
     if score == "coverage":
         ax.axhline(result.nominal, **style.REFERENCE)
+        style.in_percent(ax.yaxis)
         ax.set_ylim(min(scores.coverage.min(), result.nominal) - 0.1, 1.005)
     else:
         ax.set_ylim(0, 1.1 * scores[score].max() or 1)

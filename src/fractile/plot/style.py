@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import FuncFormatter, ScalarFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from fractile.core.text import printable
 
@@ -68,6 +69,11 @@ def outcomes(ax: Axes, x: Any, y: Any, is_covered: Any) -> None:
     )
 
 
+def in_percent(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{round(100 * share, 6):g}%"))
+
+
 def finish(ax: Axes, x_label: str, y_label: str, has_legend: bool = True) -> Axes:
     ax.set(xlabel=x_label, ylabel=y_label)
     ax.spines[["top", "right"]].set_visible(False)
@@ -75,6 +81,10 @@ def finish(ax: Axes, x_label: str, y_label: str, has_legend: bool = True) -> Axe
         locator, (low, high) = axis.get_major_locator(), axis.get_view_interval()
         if isinstance(locator, AutoDateLocator):
             axis.set_major_formatter(ConciseDateFormatter(locator))
+        elif axis.get_scale() == "log":
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+            axis.set_major_formatter(FuncFormatter(_abbreviated))
+            axis.set_minor_formatter(NullFormatter())
         elif (
             isinstance(axis.get_major_formatter(), ScalarFormatter) and 1e4 < abs(high - low) < 1e14
         ):

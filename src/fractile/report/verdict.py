@@ -26,16 +26,18 @@ def coverage_finding(
 ) -> Finding:
     """`low` and `high` bound the true coverage, and `seen` says what was covered."""
     asked, allowed = f"{100 * nominal:g}%", _CLOSE * (1 - nominal)
-    if abs(observed - nominal) > allowed and not low <= nominal <= high:
-        answer, tone = (
-            ("No, the ranges are too narrow", "bad")
-            if observed < nominal
-            else ("They cover more than that", "plain")
+    is_close, is_chance = abs(observed - nominal) <= allowed, low <= nominal <= high
+    if not (is_close or is_chance):
+        answer = (
+            "No, the ranges are too narrow" if observed < nominal else "They cover more than that"
         )
     elif high - low > 1.5 * (1 - nominal):
-        answer, tone = "Too few outcomes to tell", "plain"
+        answer = "Too few outcomes to tell"
+    elif is_close:
+        answer = "Yes" if is_chance else "Yes, nearly"
     else:
-        answer, tone = "Yes", "good"
+        answer = "It may: the gap could be chance"
+    tone = {"Yes": "good", "No": "bad"}.get(answer.partition(",")[0], "plain")
     detail = (
         f"The ranges held {percent(observed)} of {seen}. Allowing for chance, the true figure is "
         f"between {percent(low)} and {percent(high)}."

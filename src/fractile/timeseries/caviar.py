@@ -31,7 +31,7 @@ class CAViaR(BaseEstimator):
     ----------
     quantiles : float
         One level below 0.5.
-    recursion : {"asymmetric", "symmetric", "indirect-garch", "adaptive"}
+    recursion : {"symmetric", "asymmetric", "indirect-garch", "adaptive"}
         With q and y from the step before:
 
         - symmetric: b0 + b1 q + b2 |y|
@@ -63,7 +63,7 @@ class CAViaR(BaseEstimator):
     def __init__(
         self,
         quantiles: float = 0.01,
-        recursion: str = "asymmetric",
+        recursion: str = "symmetric",
         *,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
