@@ -80,3 +80,19 @@ def test_a_target_that_spans_orders_of_magnitude_keeps_its_small_values():
     y = np.exp(2 * X[:, 0] + 0.1 * rng.normal(size=2000))
     law = boosted().fit(X[:500], y[:500]).predict_distribution(X[500:])
     assert np.median(np.diff(law.interval())[:, 0] / y[500:]) < 0.5  # 0.33 at best
+
+
+def test_a_small_group_of_huge_targets_is_no_outlier():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(8000) < 30, rng.random(8000)])
+    y = 1000 * X[:, 0] + rng.normal(size=8000)
+    assert boosted().fit(X, y).predict([[1, 0.5]])[0] == pytest.approx(1000, rel=0.05)
+
+
+def test_threads_change_nothing_on_a_large_table_either():
+    X = np.random.default_rng(0).random((80_000, 3))
+    y = np.sin(5 * X[:, 0]) * X[:, 1] + X[:, 2] ** 9
+    one, many = (
+        boosted(n_estimators=30, n_jobs=n).fit(X, y).predict_interval(X[:999]) for n in (1, 8)
+    )
+    assert one == pytest.approx(many, abs=1e-9)

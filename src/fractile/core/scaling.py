@@ -9,7 +9,8 @@ from fractile.core.schema import Schema
 
 _SAMPLE_ROWS = 20_000
 _LINEAR_RANGE = 4.0  # standard units; beyond it a feature grows as a logarithm
-_FENCE = 4  # times the distance from the median of all but the farthest 0.5% of targets
+_FENCE = 4  # times the distance from the median of all but the few farthest targets
+_MOST_OUTLIERS = 4  # more may be a small group that a model can learn
 _SKEWED = 6  # times as long an upper tail as lower; an exponential's is 5
 _MOST_DUMMIES = 64  # for each column
 
@@ -58,7 +59,7 @@ def without_outliers(y: Floats) -> Floats:
     """Draw in the odd value, such as a 9999 for "unknown", that lies far beyond all the others."""
     median = np.median(y)
     distances = np.abs(y - median)
-    rank = len(y) - 2 - len(y) // 200
+    rank = len(y) - 1 - min(1 + len(y) // 200, _MOST_OUTLIERS)
     reach = _FENCE * np.partition(distances, rank)[rank] if len(y) >= 20 else 0
     return y.clip(median - reach, median + reach) if reach else y
 

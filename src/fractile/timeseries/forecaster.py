@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fractile.calibration.copies import expecting_repeats
 from fractile.core.adapted import BoundedDistribution
-from fractile.core.arrays import Flags, Floats, Indices, require
+from fractile.core.arrays import Flags, Floats, require
 from fractile.core.distribution import Distribution
 from fractile.core.estimator import COUNT, N_JOBS, QuantileModel
 from fractile.core.grid import KNOTS, TableDistribution
@@ -21,16 +21,16 @@ from fractile.core.progress import show_progress
 from fractile.core.schema import Schema
 from fractile.core.text import name_of
 from fractile.core.threads import run_tasks, serial_blas
-from fractile.core.wrappers import final_model, predict_distribution, prepared
+from fractile.core.wrappers import final_model, prepared
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.timeseries.backtest import Backtest, forecast_table
 from fractile.timeseries.clock import Clock
 from fractile.timeseries.design import Design
+from fractile.timeseries.ensemble import FEWEST_ROWS, Outlook, fit_ensemble
 from fractile.timeseries.past import Past
 from fractile.timeseries.series import Series, read_future, read_series
 from fractile.timeseries.tracking import METHODS, Tracker
 
-_FEWEST_ROWS = 8
 _MOST_STEPS_AHEAD = 1_000
 
 
@@ -130,8 +130,8 @@ class QuantileForecaster(BaseEstimator):
         future = read_future(X, self.clock_, self.exogenous_, len(self.ensembles_))
         table, start = [], len(self.past_)
         for k, (ensemble, tracker) in enumerate(zip(self.ensembles_, self.trackers_, strict=True)):
-            raw = self._table(ensemble, self.past_, future, np.array([k]), k + 1, start)
-            table.append(tracker.hedge(raw + tracker.issued[-1], np.array([k]))[0])
+            step, outlook = np.array([k]), Outlook(self.design_, self.past_, future, start, k + 1)
+            table.append(tracker.hedge(outlook.table(ensemble, step) + tracker.issued[-1], step)[0])
         return self._distribution(np.array(table))
 
     def forecast(
@@ -189,7 +189,7 @@ class QuantileForecaster(BaseEstimator):
         design = Design.choose(self.lags, series.clock, len(series.y), self.horizon)
         known = np.flatnonzero(~np.isnan(series.y))
         needed = design.reach + self.horizon - 1
-        n_rows = max(_FEWEST_ROWS, self.n_blocks)
+        n_rows = max(FEWEST_ROWS, self.n_blocks)
         if len(known) == 0 or np.sum(known >= known[0] + needed) < n_rows:
             raise ValueError(
                 f"These lags and horizon need at least {needed + n_rows:,} outcomes, and the "
@@ -199,31 +199,13 @@ class QuantileForecaster(BaseEstimator):
         self.design_, self.exogenous_ = design, series.schema
         estimator = ResidualQuantileRegressor() if self.estimator is None else self.estimator
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        past = Past.of(series.y)
+        estimator, past = prepared(estimator, seed, self.n_jobs), Past.of(series.y)
 
         def fit_ahead(ahead: int) -> tuple[tuple[QuantileModel, ...], Tracker]:
             steps = known[known >= known[0] + design.reach + ahead - 1]
-
-            def fit(some: Indices) -> Any:
-                rows = self._rows(past, series, some, ahead, 0)
-                return prepared(estimator, seed, self.n_jobs).fit(rows, series.y[some])
-
-            def errors(model: Any, some: Indices) -> Floats:
-                return series.y[some, None] - self._table([model], past, series, some, ahead, 0)
-
-            blocks = np.array_split(steps, self.n_blocks)
-            ensemble = [fit(np.setdiff1d(steps, block)) for block in blocks]
-            # Only a model of earlier blocks alone errs as a forecast will.
-            found = [errors(ensemble[-1], blocks[-1])]
-            for k in range(self.n_blocks - 2, 0, -1):
-                if sum(map(len, found)) < self._window(ahead):
-                    earlier = np.concatenate(blocks[:k])
-                    is_enough = (
-                        len(earlier)
-                        > self._rows(past, series, earlier[:1], ahead, 0).size + _FEWEST_ROWS
-                    )
-                    found.insert(0, errors(fit(earlier) if is_enough else ensemble[k], blocks[k]))
-            return tuple(ensemble), Tracker.start(np.vstack(found), ahead, self._window(ahead))
+            outlook, window = Outlook(design, past, series, 0, ahead), self._window(ahead)
+            models, errors = fit_ensemble(estimator, outlook, steps, self.n_blocks, window)
+            return models, Tracker.start(errors, ahead, window)
 
         with serial_blas(), expecting_repeats():
             fitted = run_tasks(fit_ahead, range(1, self.horizon + 1), self.n_jobs)
@@ -240,14 +222,13 @@ class QuantileForecaster(BaseEstimator):
         is_negative = np.logical_or.accumulate(np.pad(series.y < 0, (len(self.trackers_), 0)))
 
         def advance(k: int) -> tuple[tuple[Floats, Flags], Tracker]:
-            table = self._table(self.ensembles_[k], past, series, steps, k + 1, len(self.past_))
+            outlook = Outlook(self.design_, past, series, len(self.past_), k + 1)
+            table, tracker = outlook.table(self.ensembles_[k], steps), self.trackers_[k]
             errors, window = series.y[:, None] - table, self._window(k + 1)
-            corrections, tracker = self.trackers_[k].advance(errors, self.calibration, window)
+            corrections, moved = tracker.advance(errors, self.calibration, window)
+            # A negative outcome lifts the floor only for the forecasts made after it.
             is_floored = self.is_non_negative_ & ~is_negative[len(self.trackers_) - k - 1 :]
-            return (
-                self.trackers_[k].hedge(table + corrections, steps),
-                is_floored[: len(steps)],
-            ), tracker
+            return (tracker.hedge(table + corrections, steps), is_floored[: len(steps)]), moved
 
         issued, self.trackers_ = zip(
             *run_tasks(advance, range(len(self.trackers_)), self.n_jobs), strict=True
@@ -255,21 +236,6 @@ class QuantileForecaster(BaseEstimator):
         self.past_, self.clock_ = past.latest(len(self.past_)), self.clock_.after(len(steps))
         self.is_non_negative_ &= not is_negative[-1]
         return list(issued)
-
-    def _rows(
-        self, past: Past, series: Series, steps: Indices, ahead: int, start: int
-    ) -> pd.DataFrame:
-        """The features of these steps of `series`, which begins at step `start` of `past`."""
-        columns = self.design_.build(past.values, start + steps, series.times[steps], ahead)
-        given = {f"X: {name}": column[steps] for name, column in series.exogenous.items()}
-        return pd.DataFrame(columns | given or {"constant": np.zeros(len(steps))})
-
-    def _table(
-        self, ensemble: Any, past: Past, series: Series, steps: Indices, ahead: int, start: int
-    ) -> Floats:
-        rows = self._rows(past, series, steps, ahead, start)
-        tables = [predict_distribution(model, rows)._finite().quantile(KNOTS) for model in ensemble]
-        return past.widen(np.mean(tables, axis=0), start + steps, ahead)
 
     def _distribution(self, table: Floats, is_floored: Flags | None = None) -> Distribution:
         is_floored = (
