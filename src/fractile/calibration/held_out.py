@@ -101,7 +101,7 @@ def calibrate_table(
     # A lone level says nothing about how probability is spread, so its table is widened to say so.
     spread = (knots, table) if len(knots) > 1 else (np.array([1e-9, 1 - 1e-9]), table[:, [0, 0]])
     atoms = learn_atoms(TableDistribution(*spread), y, weights)
-    plain = TableCalibration(knots, atoms, _bounds(data.y, atoms, allow_negative), None)
+    plain = TableCalibration(knots, atoms, _bounds(data, atoms, allow_negative), None)
     if not correct_levels:
         return plain
 
@@ -123,11 +123,12 @@ def calibrate_table(
     return TableCalibration(knots, atoms, plain.bounds, correction)
 
 
-def _bounds(y: Floats, atoms: Atoms, allow_negative: bool) -> Floats:
+def _bounds(data: TrainingData, atoms: Atoms, allow_negative: bool) -> Floats:
     """Many rows at the very end of the range mark a floor or a cap."""
+    y = data.y
     is_floor, is_cap = (
         v in atoms.values and np.sum(y == v) >= _WALL_ROWS for v in (y.min(), y.max())
     )
-    lowest = y.min() if is_floor else 0.0 if y.min() >= 0 else -np.inf
+    lowest = y.min() if is_floor else 0.0 if data.is_never_negative() else -np.inf
     highest = y.max() if is_cap else np.inf
     return np.array([-np.inf if allow_negative else lowest, highest])

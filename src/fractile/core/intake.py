@@ -24,6 +24,9 @@ class TrainingData(NamedTuple):
         features, is_kept = self.features.take(rows), np.ones(len(rows), bool)
         return self._replace(features=features, y=self.y[rows], weights=weights, is_kept=is_kept)
 
+    def is_never_negative(self) -> bool:
+        return bool(self.y.min() >= 0)
+
     def full_weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weights is None else self.weights
 

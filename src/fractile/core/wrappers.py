@@ -30,6 +30,11 @@ def final_model(model: Any) -> QuantileModel:
     return model
 
 
+def was_given_levels(model: Any) -> bool:
+    """A model that is used inside another must answer any level, so it may have none."""
+    return model is not None and final_model(model)._own_levels() is not None
+
+
 def is_quantile_model(model: Any) -> bool:
     inner = _unwrap(model)
     return isinstance(model, QuantileModel) if inner is None else is_quantile_model(inner)

@@ -15,7 +15,7 @@ from fractile.core.columns import Table
 from fractile.core.estimator import COUNT, N_JOBS
 from fractile.core.intake import read_training_data
 from fractile.core.progress import show_progress
-from fractile.core.wrappers import final_model
+from fractile.core.wrappers import was_given_levels
 from fractile.impute.chain import Chain
 from fractile.impute.filling import Donation, fill
 
@@ -60,7 +60,7 @@ class QuantileImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column from the others. `y` is not used."""
         self._validate_params()
-        if self.estimator is not None and final_model(self.estimator)._own_levels() is not None:
+        if was_given_levels(self.estimator):
             raise ValueError("The estimator must answer any level. Leave its `quantiles` as None.")
         table = self._table(X)
         data = read_training_data(

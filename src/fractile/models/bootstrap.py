@@ -91,7 +91,7 @@ class BootstrapQuantileRegressor(TableModel):
             found = show_progress(run_tasks(refit, seeds, self.n_jobs), len(seeds), "Refitting")
             self.refits_, scored = zip(*found, strict=True)
         self.residuals_ = random.permutation(_mixed_residuals(*np.hstack(scored)))
-        self.is_non_negative_ = bool(data.y.min() >= 0) and not self.allow_negative
+        self.is_non_negative_ = data.is_never_negative() and not self.allow_negative
 
     def _distribution(self, features: Features) -> Distribution:
         table = np.empty((len(features.matrix), len(KNOTS)))

@@ -16,7 +16,7 @@ from fractile.core.grid import KNOTS
 from fractile.core.intake import TrainingData
 from fractile.core.scaling import Compression, without_outliers
 from fractile.core.schema import Features, Schema
-from fractile.core.wrappers import final_model
+from fractile.core.wrappers import was_given_levels
 from fractile.models.cross_fitted import CrossFittedModel
 from fractile.models.forest import ForestQuantileRegressor
 from fractile.models.inner import Inner, fit_and_judge
@@ -125,7 +125,7 @@ class ResidualModel(CenteredModel):
 
     def _validate_params(self) -> None:
         super()._validate_params()
-        if self.spread is not None and final_model(self.spread)._own_levels() is not None:
+        if was_given_levels(self.spread):
             raise ValueError(
                 "The spread must answer any level. Set `quantiles` on the outer model."
             )

@@ -139,7 +139,7 @@ class ConformalQuantileRegressor(TableModel):
         )
         self.schema_, self.is_non_negative_ = (
             data.schema,
-            never_negative and bool(data.y.min() >= 0),
+            never_negative and data.is_never_negative(),
         )
         return self
 
@@ -171,7 +171,7 @@ class ConformalQuantileRegressor(TableModel):
             self.bands_ = (fit_band(Split(np.sort(train), rows, seed)),)
             table, judges = _table(self.bands_[0], data.features.take(rows)), np.zeros_like(rows)
         self._calibrate(data.take(rows), table, judges)
-        self.is_non_negative_ = bool(data.y.min() >= 0) and not self.allow_negative
+        self.is_non_negative_ = data.is_never_negative() and not self.allow_negative
 
     def _calibrate(self, data: TrainingData, table: Floats, judges: Indices) -> None:
         if (

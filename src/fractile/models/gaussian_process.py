@@ -96,7 +96,7 @@ class GaussianProcessQuantileRegressor(TableModel):
             warnings.simplefilter("ignore", ConvergenceWarning)
             tuned = GaussianProcessRegressor(self._prior()).fit(points[rows], targets[rows])
         self.observations_ = Observations(points, targets, data.full_weights(), tuned.kernel_.theta)
-        self.is_non_negative_ = bool(data.y.min() >= 0) and not self.allow_negative
+        self.is_non_negative_ = data.is_never_negative() and not self.allow_negative
 
     def _distribution(self, features: Features) -> Distribution:
         process, points = self._process(), self.coordinates_.of(features.matrix)

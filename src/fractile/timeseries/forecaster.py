@@ -21,7 +21,7 @@ from fractile.core.progress import show_progress
 from fractile.core.schema import Schema
 from fractile.core.text import name_of
 from fractile.core.threads import run_tasks, serial_blas
-from fractile.core.wrappers import final_model, prepared
+from fractile.core.wrappers import prepared, was_given_levels
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.timeseries.backtest import Backtest, forecast_table
 from fractile.timeseries.clock import Clock
@@ -182,7 +182,7 @@ class QuantileForecaster(BaseEstimator):
         lags = np.asarray([1] if np.ndim(self.lags) == 0 else self.lags)
         if lags.ndim != 1 or (lags.size and (lags.dtype.kind not in "iu" or lags.min() < 1)):
             raise ValueError(f"lags must be whole numbers from 1, the latest, not {self.lags!r}.")
-        if self.estimator is not None and final_model(self.estimator)._own_levels() is not None:
+        if was_given_levels(self.estimator):
             raise ValueError("The estimator must answer any level. Leave its `quantiles` as None.")
 
     def _fit(self, series: Series) -> Self:
