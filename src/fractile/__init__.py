@@ -40,8 +40,14 @@ if TYPE_CHECKING:
     from fractile.models.transformed import (
         TransformedQuantileRegressor as TransformedQuantileRegressor,
     )
+    from fractile.regression.instruments.ivquantreg import ivquantreg as ivquantreg
+    from fractile.regression.mixed.mixed_quantreg import mixed_quantreg as mixed_quantreg
+    from fractile.regression.nonlinear.nonlinear_quantreg import (
+        nonlinear_quantreg as nonlinear_quantreg,
+    )
     from fractile.regression.quantreg import quantreg as quantreg
     from fractile.regression.result import QuantileFit as QuantileFit
+    from fractile.regression.varying import varying_quantreg as varying_quantreg
     from fractile.solver.problem import SolverError as SolverError
     from fractile.storage.archive import ModelFileError as ModelFileError
     from fractile.storage.archive import load as load
@@ -77,13 +83,17 @@ _HOMES = {
     "compare": "evaluation.compare",
     "compare_distributions": "evaluation.effects",
     "evaluate": "evaluation.evaluate",
+    "ivquantreg": "regression.instruments.ivquantreg",
     "load": "storage.archive",
+    "mixed_quantreg": "regression.mixed.mixed_quantreg",
+    "nonlinear_quantreg": "regression.nonlinear.nonlinear_quantreg",
     "partial_dependence": "evaluation.explain",
     "permutation_importance": "evaluation.explain",
     "pool": "impute.pooling",
     "predict_distribution": "core.wrappers",
     "quantreg": "regression.quantreg",
     "save": "storage.archive",
+    "varying_quantreg": "regression.varying",
 }
 __all__ = [*_MODULES, *_HOMES]
 

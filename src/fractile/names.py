@@ -14,7 +14,11 @@ from fractile.models.neural import NeuralQuantileRegressor
 from fractile.models.per_quantile import PerQuantileRegressor
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.models.transformed import TransformedQuantileRegressor
-from fractile.regression.result import QuantileFit
+from fractile.regression.instruments.result import InstrumentedFit
+from fractile.regression.linear_fit import LinearFit
+from fractile.regression.mixed.result import LinearMixedFit
+from fractile.regression.nonlinear.result import NonlinearFit, NonlinearMixedFit
+from fractile.regression.varying import VaryingFit
 from fractile.timeseries import CAViaR, QuantileForecaster, QuantileGreyModel
 
 MODELS: dict[str, type[QuantileModel]] = {
@@ -34,7 +38,14 @@ MODELS: dict[str, type[QuantileModel]] = {
     "transformed": TransformedQuantileRegressor,
 }
 SERIES_MODELS = {"caviar": CAViaR, "forecaster": QuantileForecaster, "grey": QuantileGreyModel}
-FITS = {"quantreg": QuantileFit}  # results that are not estimators
+FITS = {  # results that are not estimators
+    "ivquantreg": InstrumentedFit,
+    "mixed-quantreg": LinearMixedFit,
+    "nonlinear-mixed-quantreg": NonlinearMixedFit,
+    "nonlinear-quantreg": NonlinearFit,
+    "quantreg": LinearFit,
+    "varying-quantreg": VaryingFit,
+}
 
 
 def model_named(name: str) -> TableModel:

@@ -67,12 +67,11 @@ def model_columns(reader: Reader, model: Any) -> dict[str, Feature]:
     """The model's features, by the names that this file has for them."""
     if isinstance(model, QuantileFit):
         # A factor's labels may be numbers, which the formula matches as numbers.
-        kinds = zip(model.formula.columns, model.formula.kinds, strict=True)
         return {
             (column := reader.find(name)): Feature(
                 name, reader.kind_of(column) if kind == "category" else kind
             )
-            for name, kind in kinds
+            for name, kind in model._column_kinds.items()
         }
     schema = model.schema_
     if not schema.by_name and not set(reader.types) >= {f.name for f in schema.features}:

@@ -44,7 +44,7 @@ class Rows:
         schema = getattr(model, "schema_", None) if is_quantile_model(model) else None
         if schema and schema.by_name and not self._is_array:
             return locate_columns([feature.name for feature in schema.features], self.names)
-        columns = getattr(getattr(model, "formula", None), "columns", self.names)
+        columns = getattr(model, "columns", self.names)
         return locate_columns(columns, self.names)
 
     def values(self, column: int, at_most: int) -> pd.Series:

@@ -20,6 +20,7 @@ from fractile.evaluation.effects import DistributionComparison, largest_gap
 from fractile.evaluation.scenarios import Rows
 from fractile.plot import style
 from fractile.regression.hypotheses import fluctuation_path
+from fractile.regression.linear_fit import LinearFit
 from fractile.regression.result import QuantileFit
 
 _MOST_POINTS, _MOST_FEATURES = 3_000, 10
@@ -80,13 +81,12 @@ def quantile_curves(
 
 def coefficients(fit: QuantileFit, term: str | None = None, ax: Axes | None = None) -> Axes:
     """A coefficient, by default the first slope, against the level and beside least squares'."""
-    terms = fit.formula.terms
-    term = term or terms[min(int(fit.formula.has_intercept), len(terms) - 1)]
+    term = term or next((name for name in fit.terms if name != "Intercept"), "Intercept")
     position, ax, tidy = fit._term_positions(term)[0], style.axes(ax), fit.tidy()
     _curve_with_band(
         ax, tidy[tidy.term == term], "estimate", f"{100 * fit.confidence:g}% confidence"
     )
-    if fit.training:  # which a saved fit lacks
+    if isinstance(fit, LinearFit) and fit.training:  # which a saved fit lacks
         ax.axhline(
             fit.training[0].least_squares[position],
             color=style.RED,
@@ -191,7 +191,7 @@ def partial_dependence(
 
 
 def fluctuation(
-    fit: QuantileFit,
+    fit: LinearFit,
     order: str | ArrayLike | None = None,
     quantile: float | None = None,
     ax: Axes | None = None,

@@ -1,26 +1,15 @@
-"""The joint covariance of the coefficients at all levels, by sandwich or by bootstrap.
+"""The joint covariance of the coefficients at all levels, by sandwich.
 
-Both work in whitened coordinates, where a year and its square do not cancel each other's digits,
-and return a square matrix ordered by level.
+It is kept in whitened coordinates, where a year and its square do not cancel each other's digits,
+as a square matrix ordered by level.
 """
-
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from fractile.core.arrays import Flags, Floats
-from fractile.core.progress import show_progress
+from fractile.core.arrays import Flags, Floats, Indices
 from fractile.core.threads import row_blocks
 from fractile.regression.sample import Sample
-from fractile.solver.exact import solve
-from fractile.solver.fitting import for_variants
-from fractile.solver.problem import Problem
-
-# A row left out of a replicate keeps a trace of weight. That decides nothing, unless no drawn row
-# speaks for some coefficient, such as that of a rare category.
-_TRACE = 1e-7
 
 
 def sandwich(
@@ -31,59 +20,46 @@ def sandwich(
     Also returns, for each level and term, whether it leans on a direction with no density.
     """
     weights = sample.weights
-    breads, gaps = zip(*(_invert(sample.gram(weights * f)) for f in densities), strict=True)
+    breads, gaps = zip(*(invert(sample.gram(weights * f)) for f in densities), strict=True)
     is_unknown = np.array([sample.terms_moved_by(directions) for directions in gaps])
     if sample.clusters is None:
-        overlap = np.minimum.outer(levels, levels) - np.outer(levels, levels)
         stacked, meat = np.vstack(breads), sample.gram(weights * sample.sizes)
-        return stacked @ meat @ stacked.T * np.kron(overlap, np.ones_like(meat)), is_unknown
+        return stacked @ meat @ stacked.T * _overlap(levels, sample.rank), is_unknown
 
-    # Parente and Santos Silva (2016): clusters, not rows, are the independent units.
-    n_clusters, influences = sample.clusters.max() + 1, []
+    influences = []
     for level, bread, residual in zip(levels, breads, residuals, strict=True):
-        scores, totals = weights * (level - (residual <= 0)), np.zeros((n_clusters, sample.rank))
+        scores = weights * (level - (residual <= 0))
+        totals = np.zeros((sample.clusters.max() + 1, sample.rank))
         for rows in sample.blocks:
             own, positions = np.unique(sample.clusters[rows], return_inverse=True)
-            members = scipy.sparse.csr_array((scores[rows], (positions, np.arange(len(positions)))))
-            totals[own] += members @ sample.whitened(rows)
+            totals[own] += sum_by_cluster(positions, scores[rows], sample.whitened(rows))
         influences.append(totals @ bread.T)
-    influence = np.hstack(influences)
-    return np.asarray(influence.T @ influence * n_clusters / (n_clusters - 1)), is_unknown
+    return between_clusters(influences), is_unknown
 
 
-def bootstrap(
-    sample: Sample, levels: Floats, fits: list[Floats], is_weighted: bool, n_draws: int, seed: Any
+def from_loadings(
+    sample: Sample, levels: Floats, loadings: list[Floats], residuals: list[Floats]
 ) -> Floats:
-    """Refit under random weights: counts of draws with replacement, or exponential ones."""
-    clusters = sample.clusters
-    units = sample.counts if clusters is None else np.ones(clusters.max() + 1)
-    weights = sample.sizes if clusters is None else sample.weights
-    are_single = bool((units == 1).all())
+    """The sandwich of estimates that each row moves by its loading times its score."""
+    if sample.clusters is None:
+        stacked = np.hstack(loadings) * np.sqrt(sample.weights * sample.sizes)[:, None]
+        return np.asarray(stacked.T @ stacked * _overlap(levels, loadings[0].shape[1]))
+    influences = [
+        sum_by_cluster(sample.clusters, sample.weights * (level - (residual <= 0)), loading)
+        for level, loading, residual in zip(levels, loadings, residuals, strict=True)
+    ]
+    return between_clusters(influences)
 
-    def replicate(problem: Problem, rng: np.random.Generator) -> Floats:
-        draws: Any
-        if is_weighted:
-            draws = rng.standard_gamma(units)
-        elif are_single:
-            draws = np.bincount(rng.integers(len(units), size=len(units)), minlength=len(units))
-        else:
-            draws = rng.multinomial(int(units.sum()), units / units.sum())
-        draws = draws + _TRACE * rng.random(len(units))
-        problem = replace(
-            problem, weights=weights * (draws if clusters is None else draws[clusters])
-        )
-        refits = [
-            solve(problem.at_level(t), fit).coefficients
-            for t, fit in zip(levels, fits, strict=True)
-        ]
-        return np.array(refits)
 
-    generators = np.random.default_rng(seed).spawn(n_draws)
-    replicates = show_progress(
-        for_variants(sample.problem, replicate, generators), n_draws, "Bootstrap"
-    )
-    shifts = (np.array(list(replicates)) - fits) @ np.linalg.inv(sample.problem.whitening).T
-    return np.atleast_2d(np.cov(shifts.reshape(n_draws, -1), rowvar=False))
+def between_clusters(influences: list[Floats]) -> Floats:
+    """Parente and Santos Silva (2016): clusters, not rows, are the independent units."""
+    influence = np.hstack(influences)
+    return np.asarray(influence.T @ influence * len(influence) / (len(influence) - 1))
+
+
+def sum_by_cluster(clusters: Indices, weights: Floats, rows: Floats) -> Floats:
+    shape, starts = (clusters.max() + 1, len(rows)), np.arange(len(rows) + 1)
+    return np.asarray(scipy.sparse.csc_array((weights, clusters, starts), shape) @ rows)
 
 
 def term_variances(to_terms: Floats, covariance: Floats) -> Floats:
@@ -92,7 +68,13 @@ def term_variances(to_terms: Floats, covariance: Floats) -> Floats:
     return np.array([np.einsum("ij,ij->i", to_terms @ block, to_terms) for block in own])
 
 
-def _invert(curvature: Floats) -> tuple[Floats, Floats]:
+def _overlap(levels: Floats, width: int) -> Floats:
+    """The covariance of a row's scores at two levels, for each pair of coefficients."""
+    overlap = np.minimum.outer(levels, levels) - np.outer(levels, levels)
+    return np.asarray(np.kron(overlap, np.ones((width, width))))
+
+
+def invert(curvature: Floats) -> tuple[Floats, Floats]:
     """The pseudo-inverse, and as columns the directions that it leaves out."""
     values, vectors = np.linalg.eigh(curvature)
     is_known = values > 1e-11 * values[-1]

@@ -4,7 +4,6 @@ These are the estimators of Koenker (2005, section 3.4), with the Hall-Sheather 
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,7 +20,17 @@ def bandwidth(level: float, n: float) -> float:
     return float((ndtri(0.975) ** 2 * shape / n) ** (1 / 3))
 
 
-def from_neighbouring_fits(sample: Sample, level: float, fit: Floats, residuals: Floats) -> Floats:
+def estimate_densities(
+    method: str, sample: Sample, level: float, fit: Floats, residuals: Floats
+) -> Floats:
+    if method == "ker":
+        return from_kernel(sample, level, residuals)
+    if method == "iid":
+        return from_pooled_residuals(sample, level, residuals)
+    return from_neighbouring_fits(sample, level, fit)
+
+
+def from_neighbouring_fits(sample: Sample, level: float, fit: Floats) -> Floats:
     """Hendricks and Koenker: the fits at two nearby levels lie closer where the density is high."""
     h = _inner_bandwidth(level, sample.n)
     gaps = sample.fitted(sample.refit(level + h, fit) - sample.refit(level - h, fit))
@@ -29,7 +38,7 @@ def from_neighbouring_fits(sample: Sample, level: float, fit: Floats, residuals:
     return np.divide(2 * h, gaps, out=np.zeros_like(gaps), where=is_open)
 
 
-def from_kernel(sample: Sample, level: float, fit: Floats, residuals: Floats) -> Floats:
+def from_kernel(sample: Sample, level: float, residuals: Floats) -> Floats:
     """Powell: a Gaussian kernel on the residuals."""
     h, scaled = _inner_bandwidth(level, sample.n), residuals * sample.sizes
     deviations = scaled - np.average(scaled, weights=sample.counts)
@@ -42,7 +51,7 @@ def from_kernel(sample: Sample, level: float, fit: Floats, residuals: Floats) ->
     return np.asarray(np.exp(-((scaled / width) ** 2) / 2) / (math.tau**0.5 * width) * sample.sizes)
 
 
-def from_pooled_residuals(sample: Sample, level: float, fit: Floats, residuals: Floats) -> Floats:
+def from_pooled_residuals(sample: Sample, level: float, residuals: Floats) -> Floats:
     """One density for all rows: from the slope of the ordered residuals nearest to zero."""
     n_zero = sample.counts[residuals == 0].sum()
     n_near = max(sample.rank + 1, math.ceil(sample.n * bandwidth(level, sample.n))) + 1
@@ -52,13 +61,6 @@ def from_pooled_residuals(sample: Sample, level: float, fit: Floats, residuals: 
     line = pose(Data((ranks[:, None] + 1) / (sample.n - sample.rank), nearest, None, True, 1))
     slope = line.original(solve(line).coefficients)[0, 1]
     return np.full(len(residuals), 1 / slope if slope > 0 else 0.0)
-
-
-DENSITIES: dict[str, Callable[[Sample, float, Floats, Floats], Floats]] = {
-    "nid": from_neighbouring_fits,
-    "ker": from_kernel,
-    "iid": from_pooled_residuals,
-}
 
 
 def _inner_bandwidth(level: float, n: float) -> float:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterable
 
 import formulaic
 from formulaic.transforms import TRANSFORMS
@@ -51,18 +52,19 @@ def check_traps(formula: formulaic.SimpleFormula) -> None:
                 raise ValueError(f"In {expression!r}, write {_FROM_R[name]} in place of {name}().")
 
 
-def first_unsafe(formula: formulaic.SimpleFormula, columns: tuple[str, ...]) -> str | None:
+def first_unsafe(
+    formula: formulaic.SimpleFormula, columns: tuple[str, ...], functions: Iterable[str] = ()
+) -> str | None:
     """The first factor that is more than arithmetic and known functions of these columns."""
-    allowed = {*columns, *_SAFE_FUNCTIONS, "_"}
+    known = {*_SAFE_FUNCTIONS, *functions}
+    allowed = {*columns, *known, "_"}
 
     def is_safe(node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute):
             return ast.unparse(node) in _SAFE_ATTRIBUTES
         if isinstance(node, ast.Name) and (node.id not in allowed or node.id.startswith("__")):
             return False
-        if isinstance(node, ast.Call) and ast.unparse(node.func) not in (
-            _SAFE_FUNCTIONS | _SAFE_ATTRIBUTES
-        ):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) not in (known | _SAFE_ATTRIBUTES):
             return False
         is_known = isinstance(node, _SAFE_SYNTAX + _SAFE_PARTS)
         return is_known and all(map(is_safe, ast.iter_child_nodes(node)))

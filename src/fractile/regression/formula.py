@@ -53,17 +53,22 @@ class Formula:
         if len(rows) == 0:
             return Encoded(np.empty((0, len(self.terms) - self.has_intercept)), rows), len(whole)
         dropped: set[int] = set()
-        with _plain_errors(self.text):
+        with plain_errors(self.text):
             matrix = self._spec.get_model_matrix(table, self.context, drop_rows=dropped)
         if tuple(matrix.model_spec.column_names) != self.terms:
             raise ValueError(f"This table does not give the training terms of {self.text!r}.")
         return _encoded(matrix, self.has_intercept, rows, dropped), len(whole)
 
+    def design(self, data: Any) -> tuple[Any, Indices, int]:
+        """The columns of all the terms, for the rows without gaps; which those are; of how many."""
+        (X, rows), n_rows = self.encode(data)
+        return with_intercept(X, self.has_intercept), rows, n_rows
+
     def unsafe_term(self) -> str | None:
         return first_unsafe(_parse(self.right), self.columns)
 
     def validate(self) -> None:
-        with _plain_errors(self.text):
+        with plain_errors(self.text):
             require(self.unsafe_term() is None and self._spec is not None, "formula")
 
     @functools.cached_property
@@ -90,7 +95,7 @@ def apply_formula(
     `scope` lends it functions, and a `.` stands for all other columns but those set `aside`.
     """
     left, right = split_formula(text, [name for name in table if name not in aside])
-    context = _resolve_names([left, right], list(table.columns), scope)
+    context = resolve_names([left, right], list(table.columns), scope)
     columns = tuple(name for name in names_in(right) if name in table)
     kinds = kinds_of(table, [name for name in (*names_in(left), *columns) if name in table])
     table, rows = prepare(table, kinds, [left, right])
@@ -101,7 +106,7 @@ def apply_formula(
     )
 
     dropped: set[int] = set()  # each side adds the rows for which it has no value
-    with _plain_errors(text):
+    with plain_errors(text):
         left_spec = formulaic.ModelSpec(left, output="numpy")
         right_spec = formulaic.ModelSpec(right, output="sparse" if is_sparse else "numpy")
         response = left_spec.get_model_matrix(table, context, dropped)
@@ -127,10 +132,21 @@ def apply_formula(
     return formula, _encoded(matrix, has_intercept, rows, dropped), _response(response, text)
 
 
+def with_intercept(X: Any, has_intercept: bool) -> Any:
+    parts = [np.ones((X.shape[0], int(has_intercept))), X]
+    return scipy.sparse.hstack(parts, "csr") if scipy.sparse.issparse(X) else np.hstack(parts)
+
+
+def left_side(text: str) -> str:
+    if not isinstance(text, str) or not text.partition("~")[0].strip() or "~" not in text:
+        raise ValueError(f"The formula comes first, in the form 'y ~ x', but got {text!r:.60}.")
+    return text.partition("~")[0].strip()
+
+
 def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
     if not isinstance(text, str):
         raise TypeError("The formula comes first, as text such as 'y ~ x', and then the table.")
-    with _plain_errors(text):
+    with plain_errors(text):
         parsed = formulaic.Formula.from_spec(
             text, context={"__formulaic_variables_available__": columns}
         )
@@ -140,7 +156,7 @@ def split_formula(text: str, columns: list[str]) -> tuple[Any, Any]:
     return sides
 
 
-def _resolve_names(
+def resolve_names(
     sides: list[formulaic.SimpleFormula], columns: list[str], scope: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Check that each name is a column or a function, and return those that `scope` supplies."""
@@ -210,7 +226,7 @@ def _with_arrays(value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _plain_errors(text: str) -> Iterator[None]:
+def plain_errors(text: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             # Left as a warning, an unseen category would pass for the baseline.

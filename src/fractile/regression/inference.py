@@ -1,16 +1,20 @@
 """Choose and run the method for standard errors, and say where it does not apply."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fractile.core.arrays import Flags, Floats
-from fractile.regression.covariance import bootstrap, sandwich, term_variances
-from fractile.regression.densities import DENSITIES, bandwidth
+from fractile.regression.bootstrap import bootstrap
+from fractile.regression.covariance import sandwich, term_variances
+from fractile.regression.densities import bandwidth, estimate_densities
 from fractile.regression.ranks import rank_intervals
+from fractile.regression.reading import Options
 from fractile.regression.sample import Sample
+from fractile.solver.exact import solve
+from fractile.solver.problem import Problem
 
-METHODS = (*DENSITIES, "boot", "weighted-boot", "rank")
+METHODS = ("nid", "ker", "iid", "boot", "weighted-boot", "rank")
 
 
 class Inference(NamedTuple):
@@ -20,27 +24,27 @@ class Inference(NamedTuple):
     faults: list[str]  # why some errors are missing
 
 
-def infer(
-    sample: Sample,
-    levels: Floats,
-    fits: list[Floats],
-    se: str,
-    confidence: float,
-    n_boot: int,
-    random_state: Any,
-) -> Inference:
+def infer(sample: Sample, fits: list[Floats], options: Options) -> Inference:
+    levels, se, is_bootstrap = options.levels, options.se, options.is_bootstrap
     residuals = [sample.residuals(fit) for fit in fits]
-    is_bootstrap = se.endswith("boot")
-    obstacles = [_obstacle(sample, *at, is_bootstrap) for at in zip(levels, residuals, strict=True)]
+    obstacles = [
+        find_obstacle(sample, *at, is_bootstrap) for at in zip(levels, residuals, strict=True)
+    ]
     faults = [obstacle for obstacle in obstacles if obstacle]
 
     if is_bootstrap:
-        covariance = bootstrap(sample, levels, fits, se != "boot", n_boot, random_state)
+
+        def refit(problem: Problem) -> Floats:
+            pairs = zip(levels, fits, strict=True)
+            return sample.whiten([solve(problem.at_level(t), fit).coefficients for t, fit in pairs])
+
+        covariance = bootstrap(sample, refit, options)[0]
         is_unknown = np.zeros((len(levels), len(sample.to_terms)), bool)
     else:
-        estimate = DENSITIES["nid" if se == "rank" else se]
         densities = [
-            np.zeros(len(residual)) if obstacle else estimate(sample, level, fit, residual)
+            np.zeros(len(residual))
+            if obstacle
+            else estimate_densities(se, sample, level, fit, residual)
             for level, fit, residual, obstacle in zip(
                 levels, fits, residuals, obstacles, strict=True
             )
@@ -63,7 +67,7 @@ def infer(
     intervals = None
     if se == "rank":
         pairs = zip(levels, fits, strict=True)
-        intervals = np.array([rank_intervals(sample, *pair, confidence) for pair in pairs])
+        intervals = np.array([rank_intervals(sample, *pair, options.confidence) for pair in pairs])
     return Inference(covariance, has_error, intervals, faults)
 
 
@@ -76,7 +80,9 @@ def _rests_on_one_row(sample: Sample, residuals: Floats) -> Flags:
     return sample.terms_moved_by(directions / np.linalg.norm(directions, axis=0))
 
 
-def _obstacle(sample: Sample, level: float, residuals: Floats, is_bootstrap: bool) -> str | None:
+def find_obstacle(
+    sample: Sample, level: float, residuals: Floats, is_bootstrap: bool
+) -> str | None:
     is_tied = residuals == 0
     if is_tied.all():
         return f"The fit at level {level:g} is perfect, so inference is degenerate."

@@ -1,7 +1,7 @@
 """The rows behind a fit, as inference needs them."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from fractile.core.schema import locate_columns
 from fractile.core.threads import row_blocks, run_tasks
 from fractile.solver.design import dense_rows
 from fractile.solver.exact import ROUNDING, solve
-from fractile.solver.fitting import Data
+from fractile.solver.fitting import Data, pose
 from fractile.solver.problem import Problem
 
 _BLOCK_CELLS = 500_000
@@ -59,6 +59,19 @@ class Sample:
         if pd.isna(values).any():
             raise ValueError(f"{purpose} has gaps in rows that the fit used. Fill them.")
         return values
+
+    def with_columns(self, X: Any, y: Floats, intercept: bool) -> "Sample":
+        """The same rows and weights, for another regression."""
+        data = self.data._replace(X=X, y=y, intercept=intercept)
+        return replace(self, data=data, problem=pose(data, may_stay_sparse=False))
+
+    def whiten(self, standard: Any) -> Floats:
+        """Standard coefficients, along the last axis, as whitened ones."""
+        return np.asarray(standard @ self._unwhitening.T)
+
+    @functools.cached_property
+    def _unwhitening(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.problem.whitening))
 
     def refit(self, level: float, start: Floats) -> Floats:
         return solve(self.problem.at_level(level), start).coefficients

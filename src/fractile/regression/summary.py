@@ -18,6 +18,7 @@ _METHODS = {
     "iid": "assuming equal error densities",
     "boot": "pairs bootstrap",
     "weighted-boot": "weighted bootstrap",
+    "sandwich": "from each cluster's score",
     "rank": "Hendricks-Koenker sandwich; intervals by rank inversion",
 }
 
@@ -50,7 +51,7 @@ def summarise(fit: "QuantileFit") -> Summary:
     dropped = f" ({fit.n_dropped:,} dropped for missing values)" if fit.n_dropped else ""
     clustered = f", by {fit.n_clusters:,} clusters" if fit.n_clusters else ""
     heading = [
-        f"Quantile regression: {fit.formula.text}",
+        f"{fit._title}: {fit.text}",
         f"Observations: {fit.n_rows:,}{dropped}",
         f"Standard errors: {fit.se} ({_METHODS[fit.se]}){clustered}",
     ]
@@ -58,23 +59,22 @@ def summarise(fit: "QuantileFit") -> Summary:
     header = ["Term", "Estimate", "Std. error", "t", "p", f"{percent} low", f"{percent} high"]
     tables = {}
     for k, (level, rows) in enumerate(fit.tidy().groupby("quantile")):
-        loss = fit.certificate.loss[k]
-        caption = f"Quantile {level:g}: loss {_show(loss, '.7g')}, R1 {_show(fit.r1[k], '.4f')}"
-        caption += f", AIC {_show(fit.aic[k], '.1f')}"
+        caption = ": ".join(filter(None, [f"Quantile {level:g}", fit._caption(k)]))
+        caption += "" if fit.converged[k] else " (DID NOT CONVERGE)"
         tables[caption] = [header] + [
             [
                 row.term,
-                "not estimable" if np.isnan(row.estimate) else _show(row.estimate),
-                _show(row.std_error),
-                _show(row.statistic, ".2f"),
-                "<0.001" if row.p_value < 0.001 else _show(row.p_value, ".3f"),
-                _show(row.conf_low),
-                _show(row.conf_high),
+                "not estimable" if np.isnan(row.estimate) else show(row.estimate),
+                show(row.std_error),
+                show(row.statistic, ".2f"),
+                "<0.001" if row.p_value < 0.001 else show(row.p_value, ".3f"),
+                show(row.conf_low),
+                show(row.conf_high),
             ]
             for row in rows.itertuples()
         ]
-    return Summary(heading, tables, fit.notes)
+    return Summary(heading, tables | fit._more_tables(), fit.notes)
 
 
-def _show(value: float, style: str = ".6g") -> str:
+def show(value: float, style: str = ".6g") -> str:
     return "n/a" if np.isnan(value) else format(value + 0.0, style)

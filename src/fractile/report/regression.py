@@ -4,6 +4,7 @@ import numpy as np
 
 from fractile import plot
 from fractile.core.schema import list_some
+from fractile.regression.linear_fit import FormulaFit, LinearFit
 from fractile.regression.result import QuantileFit
 from fractile.report.page import Finding, Listing, Section, picture, render
 
@@ -12,7 +13,7 @@ _MOST_PICTURES = 12
 
 def regression_page(fit: QuantileFit) -> str:
     summary, tidy = fit.summary(), fit.tidy()
-    slopes = tidy[tidy.term != "Intercept"] if len(fit.formula.terms) > 1 else tidy
+    slopes = tidy[tidy.term != "Intercept"] if len(fit.terms) > 1 else tidy
     by_evidence = (
         slopes.groupby("term", sort=False).p_value.min().dropna().sort_values(kind="stable")
     )
@@ -24,18 +25,21 @@ def regression_page(fit: QuantileFit) -> str:
             f"{list_some(clear) or 'None'} at some level, allowing for the number of tests.",
         ),
         _spread_finding(fit),
-        Finding(
-            "How much is explained?",
-            " to ".join(
-                dict.fromkeys(f"{r1:.0%}" for r1 in np.sort(np.nan_to_num(fit.r1))[[0, -1]])
-            ),
-            "The share of each level's loss that the terms remove (R1), on the rows fitted.",
-        ),
     ]
+    if isinstance(fit, LinearFit):
+        ends = np.sort(np.nan_to_num(fit.r1))[[0, -1]]
+        findings.append(
+            Finding(
+                "How much is explained?",
+                " to ".join(dict.fromkeys(f"{r1:.0%}" for r1 in ends)),
+                "The share of each level's loss that the terms remove (R1), on the rows fitted.",
+            )
+        )
     pictures = [
         picture(term, plot.coefficients, fit, term) for term in by_evidence.index[:_MOST_PICTURES]
     ]
     text = "A coefficient is the change in a quantile of the outcome for one unit of the term."
+    text = text if isinstance(fit, FormulaFit) else "Each parameter of the curve, at each level."
     listings = [Listing(caption, rows) for caption, rows in summary.tables.items()]
     sections = [
         Section("Coefficients by level", text, pictures),

@@ -56,7 +56,7 @@ def _from_sample(
         sample = np.vstack([sample, pinned / len(rows) ** 0.5])
     # A large offset has already cost its column digits, which a copy of that column lacks too.
     tolerance = _DEPENDENT + 1e-15 * min(np.max(np.abs(centre) / scale, initial=0), 1e9)
-    independent, triangle = _independent_columns(sample, tolerance)
+    independent, triangle = independent_columns(sample, tolerance)
     whitening = lapack.dtrtri(triangle)[0] if len(triangle) else triangle
     design = replace(design, kept=independent[intercept:] - intercept, whitening=whitening)
     if len(independent) == sample.shape[1]:
@@ -75,7 +75,7 @@ def typical_size(deviations: Floats) -> Floats:
     return np.asarray(np.ldexp(1.0, np.frexp(sizes[middle, np.arange(sizes.shape[1])])[1]))
 
 
-def _independent_columns(sample: Floats, tolerance: float) -> tuple[Indices, Floats]:
+def independent_columns(sample: Floats, tolerance: float) -> tuple[Indices, Floats]:
     """Keep the earlier of dependent columns. Returns their positions and their QR triangle."""
     least = tolerance * np.sqrt(np.einsum("ij,ij->j", sample, sample))
     triangle = _triangle(sample)

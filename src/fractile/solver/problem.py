@@ -100,6 +100,14 @@ class Problem:
         original[:, 0] += self.offset
         return original
 
+    def standard(self, original: Floats) -> Floats:
+        """The inverse of `original`."""
+        design, coefficients = self.design, np.empty(self.n_coefficients)
+        intercepts = original[:, :1] - self.offset + original[:, 1:] @ design.centre[:, None]
+        slopes = (original[:, 1:] * design.scale)[:, design.kept]
+        coefficients[self.slots] = np.hstack([intercepts[:, : design.intercept], slopes])
+        return coefficients
+
     def gather(self, terms: Indices) -> Kinks:
         if len(self.levels) == 1:
             rows, levels, standard = terms, self.levels[0], self.design.standard_rows(terms)

@@ -47,7 +47,7 @@ def fit_restricted(
     lasso, lasso_slots = _lasso_kinks(problem, restrictions.lasso)
     problem = replace(problem, extras=lasso)
     limits = _constraint_rows(problem, restrictions.constraints)
-    guess = None if start is None else _standard(problem, start)
+    guess = None if start is None else problem.standard(start)
     for _ in range(_MOST_ROUNDS):
         solution = _solve_within(problem, limits, guess)
         guess = solution.coefficients
@@ -159,11 +159,3 @@ def _placed(problem: Problem, standard: Floats, slots: Indices) -> Floats:
     rows = np.zeros((len(standard), problem.n_coefficients))
     rows[:, slots] = standard
     return rows
-
-
-def _standard(problem: Problem, original: Floats) -> Floats:
-    design, coefficients = problem.design, np.empty(problem.n_coefficients)
-    intercepts = original[:, :1] - problem.offset + original[:, 1:] @ design.centre[:, None]
-    slopes = (original[:, 1:] * design.scale)[:, design.kept]
-    coefficients[problem.slots] = np.hstack([intercepts[:, : design.intercept], slopes])
-    return coefficients

@@ -1,0 +1,1 @@
+"""Endogenous regressors. Start with `ivquantreg`."""

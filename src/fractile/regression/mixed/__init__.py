@@ -1,0 +1,1 @@
+"""Random effects for clustered rows. Start with `mixed_quantreg`."""
