@@ -1,9 +1,10 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import command_line, conformal, forest, linear, models
+from benchmarks import command_line, conformal, forest, linear, models, special
 
 SUITES = forest.SUITES | linear.SUITES | models.SUITES | conformal.SUITES | command_line.SUITES
+SUITES |= special.SUITES
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")

@@ -37,3 +37,8 @@ class Shifted(fr.Distribution):
 
     def _cdf(self, values):
         return self.functions[1](values - self.shifts[:, None])
+
+
+def saved_and_loaded(model, folder):
+    fr.save(model, folder / "model.fractile")
+    return fr.load(folder / "model.fractile")

@@ -42,6 +42,7 @@ MODELS = {
     "per-quantile": fr.PerQuantileRegressor(random_state=0),
     "residual": fr.ResidualQuantileRegressor(random_state=0),
     "ridge": fr.RidgeQuantileRegressor(),
+    "screened-forest": fr.ScreenedForestQuantileRegressor(n_estimators=30, random_state=0),
     "transformed": fr.TransformedQuantileRegressor(forest(), (np.arcsinh, np.sinh)),
 }
 pytestmark = pytest.mark.filterwarnings("ignore:Not estimable", "ignore:With as many terms")

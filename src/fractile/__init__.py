@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fractile import datasets as datasets
+    from fractile import distortions as distortions
     from fractile import metrics as metrics
     from fractile import plot as plot
+    from fractile import survival as survival
     from fractile import timeseries as timeseries
     from fractile.core.distribution import Distribution as Distribution
     from fractile.core.wrappers import predict_distribution as predict_distribution
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from fractile.models.gaussian_process import (
         GaussianProcessQuantileRegressor as GaussianProcessQuantileRegressor,
     )
+    from fractile.models.growth_chart import GrowthChart as GrowthChart
     from fractile.models.least_squares import (
         LeastSquaresQuantileRegressor as LeastSquaresQuantileRegressor,
     )
@@ -37,6 +40,10 @@ if TYPE_CHECKING:
     from fractile.models.neural import NeuralQuantileRegressor as NeuralQuantileRegressor
     from fractile.models.per_quantile import PerQuantileRegressor as PerQuantileRegressor
     from fractile.models.residual import ResidualQuantileRegressor as ResidualQuantileRegressor
+    from fractile.models.screen import QuantileScreen as QuantileScreen
+    from fractile.models.screened_forest import (
+        ScreenedForestQuantileRegressor as ScreenedForestQuantileRegressor,
+    )
     from fractile.models.transformed import (
         TransformedQuantileRegressor as TransformedQuantileRegressor,
     )
@@ -56,7 +63,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import NumPy or numba.
-_MODULES = ("datasets", "metrics", "plot", "timeseries")
+_MODULES = ("datasets", "distortions", "metrics", "plot", "survival", "timeseries")
 _HOMES = {
     "AutoQuantileRegressor": "models.auto",
     "BoostedQuantileRegressor": "models.boosted",
@@ -68,6 +75,7 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "ForestQuantileRegressor": "models.forest",
     "GaussianProcessQuantileRegressor": "models.gaussian_process",
+    "GrowthChart": "models.growth_chart",
     "LeastSquaresQuantileRegressor": "models.least_squares",
     "LinearQuantileRegressor": "models.linear",
     "ModelFileError": "storage.archive",
@@ -76,8 +84,10 @@ _HOMES = {
     "PerQuantileRegressor": "models.per_quantile",
     "QuantileFit": "regression.result",
     "QuantileImputer": "impute.imputer",
+    "QuantileScreen": "models.screen",
     "ResidualQuantileRegressor": "models.residual",
     "RidgeQuantileRegressor": "models.least_squares",
+    "ScreenedForestQuantileRegressor": "models.screened_forest",
     "SolverError": "solver.problem",
     "TransformedQuantileRegressor": "models.transformed",
     "compare": "evaluation.compare",

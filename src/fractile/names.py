@@ -7,18 +7,21 @@ from fractile.models.bootstrap import BootstrapQuantileRegressor
 from fractile.models.conformal import ConformalQuantileRegressor
 from fractile.models.forest import ForestQuantileRegressor
 from fractile.models.gaussian_process import GaussianProcessQuantileRegressor
+from fractile.models.growth_chart import GrowthChart
 from fractile.models.least_squares import LeastSquaresQuantileRegressor, RidgeQuantileRegressor
 from fractile.models.linear import LinearQuantileRegressor
 from fractile.models.neighbors import NeighborsQuantileRegressor
 from fractile.models.neural import NeuralQuantileRegressor
 from fractile.models.per_quantile import PerQuantileRegressor
 from fractile.models.residual import ResidualQuantileRegressor
+from fractile.models.screened_forest import ScreenedForestQuantileRegressor
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.regression.instruments.result import InstrumentedFit
 from fractile.regression.linear_fit import LinearFit
 from fractile.regression.mixed.result import LinearMixedFit
 from fractile.regression.nonlinear.result import NonlinearFit, NonlinearMixedFit
 from fractile.regression.varying import VaryingFit
+from fractile.survival import CensoredQuantileRegressor, SurvivalForest
 from fractile.timeseries import CAViaR, QuantileForecaster, QuantileGreyModel
 
 MODELS: dict[str, type[QuantileModel]] = {
@@ -35,9 +38,17 @@ MODELS: dict[str, type[QuantileModel]] = {
     "per-quantile": PerQuantileRegressor,
     "residual": ResidualQuantileRegressor,
     "ridge": RidgeQuantileRegressor,
+    "screened-forest": ScreenedForestQuantileRegressor,
     "transformed": TransformedQuantileRegressor,
 }
-SERIES_MODELS = {"caviar": CAViaR, "forecaster": QuantileForecaster, "grey": QuantileGreyModel}
+SPECIAL_MODELS = {  # for other data than any table and one number a row
+    "caviar": CAViaR,
+    "censored": CensoredQuantileRegressor,
+    "forecaster": QuantileForecaster,
+    "grey": QuantileGreyModel,
+    "growth-chart": GrowthChart,
+    "survival-forest": SurvivalForest,
+}
 FITS = {  # results that are not estimators
     "ivquantreg": InstrumentedFit,
     "mixed-quantreg": LinearMixedFit,

@@ -207,3 +207,9 @@ def test_rows_that_cannot_be_predicted_get_nan():
 def test_terms_that_would_mislead_are_refused(term, message):
     with pytest.raises(ValueError, match=message):
         fr.quantreg(f"y ~ {term}", B)
+
+
+def test_a_spline_column_that_is_half_zero_keeps_its_errors():
+    x = np.random.default_rng(0).permutation(np.linspace(-0.999, 1, 301))
+    data = {"y": np.cos(997 * x), "x": x, "bend": (x + 1e-4).clip(0) ** 3}
+    assert fr.quantreg("y ~ x + bend", data).tidy().std_error.between(0.01, 2).all()

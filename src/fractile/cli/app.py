@@ -21,7 +21,7 @@ app = typer.Typer(
 # Written out, since the table of names would import every model.
 _MODEL_NAMES = (
     "auto, boosted, bootstrap, conformal, forest, gaussian-process, least-squares, linear, "
-    "neighbors, neural, per-quantile, residual, ridge"
+    "neighbors, neural, per-quantile, residual, ridge, screened-forest"
 )
 
 Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or xlsx file, or - for standard input.")]

@@ -57,15 +57,20 @@ class Table:
             raise TypeError(f"Column {series.name!r} holds lists or records. Unpack or drop it.")
         return _from_narwhals(series)
 
+    def is_all_numbers(self, positions: Sequence[int] | slice = slice(None)) -> bool:
+        """Whether these columns are plain NumPy numbers, without looking at each in turn."""
+        data = self._data
+        if isinstance(data, nw.DataFrame):
+            return False
+        dtypes = data.dtypes.array[positions] if isinstance(data, pd.DataFrame) else [data.dtype]
+        return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(dtypes))
+
     def numeric_matrix(self, positions: Sequence[int]) -> Any:
         """These columns at one stroke, if they are all plain numbers."""
         data = self._data
         if self.is_sparse:
             return data.astype(np.float64, copy=False)
-        if isinstance(data, nw.DataFrame):
-            return None
-        dtypes = [data.dtype] if isinstance(data, np.ndarray) else data.dtypes.array[positions]
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in set(dtypes)):
+        if not self.is_all_numbers(positions):
             return None
         if list(positions) != list(range(self.n_columns)):
             data = data.take(positions, axis=1)

@@ -68,11 +68,14 @@ class QuantileModel(RegressorMixin, BaseEstimator, ABC):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """D² on pinball loss, over the model's own levels or else 0.05, 0.10, ..., 0.95."""
-        own = self._own_levels()
-        levels = SCORING_LEVELS if own is None else own
+        levels = self._scoring_levels()
         predicted = self.predict_quantiles(X, levels)
         n_rows = len(predicted)
         return d2(read_target(y, n_rows), predicted, levels, read_weights(sample_weight, n_rows))
+
+    def _scoring_levels(self) -> Floats:
+        own = self._own_levels()
+        return SCORING_LEVELS if own is None else own
 
     def _central_level(self) -> float:
         levels = self._own_levels()
@@ -84,12 +87,41 @@ class QuantileModel(RegressorMixin, BaseEstimator, ABC):
         return tags
 
 
-class TableModel(QuantileModel):
+class ReadsTables(BaseEstimator):
+    """An estimator that learns a `Schema`."""
+
+    schema_: Schema
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.features)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray[Any, Any]:
+        if not self.schema_.by_name:
+            raise AttributeError("feature_names_in_: the training table had no column names")
+        return np.array([feature.name for feature in self.schema_.features], dtype=object)
+
+    def _table(self, X: Any) -> Table:
+        table = Table(X)
+        if table.is_sparse and not self.__sklearn_tags__().input_tags.sparse:
+            raise TypeError(f"{type(self).__name__} does not take sparse input. Pass X.toarray().")
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "schema_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class TableModel(QuantileModel, ReadsTables):
     """A model that reads the table itself, unlike one that wraps another model."""
 
     quantiles: ArrayLike | None
     n_jobs: int | None
-    schema_: Schema
 
     @abstractmethod
     def _fit(self, data: TrainingData) -> None: ...
@@ -121,24 +153,5 @@ class TableModel(QuantileModel):
         features = self.schema_.encode(self._table(X), type(self).__name__, self.n_jobs)
         return self._distribution(features)
 
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.schema_.features)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray[Any, Any]:
-        if not self.schema_.by_name:
-            raise AttributeError("feature_names_in_: the training table had no column names")
-        return np.array([feature.name for feature in self.schema_.features], dtype=object)
-
-    def _table(self, X: Any) -> Table:
-        table = Table(X)
-        if table.is_sparse and not self.__sklearn_tags__().input_tags.sparse:
-            raise TypeError(f"{type(self).__name__} does not take sparse input. Pass X.toarray().")
-        return table
-
     def _own_levels(self) -> Floats | None:
         return None if self.quantiles is None else check_levels(self.quantiles)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "schema_")

@@ -24,6 +24,11 @@ class TrainingData(NamedTuple):
         features, is_kept = self.features.take(rows), np.ones(len(rows), bool)
         return self._replace(features=features, y=self.y[rows], weights=weights, is_kept=is_kept)
 
+    def take_columns(self, columns: Indices) -> "TrainingData":
+        return self._replace(
+            schema=self.schema.take(columns), features=self.features.take_columns(columns)
+        )
+
     def is_never_negative(self) -> bool:
         return bool(self.y.min() >= 0)
 
@@ -67,7 +72,7 @@ def read_target(y: Any, n_rows: int | None = None, weights: Floats | None = None
             stacklevel=2,
         )
         y = np.asanyarray(y)[:, 0]
-    return _read_vector(y, "y", n_rows, weights)
+    return read_vector(y, "y", n_rows, weights)
 
 
 def read_weights(
@@ -75,7 +80,7 @@ def read_weights(
 ) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = _read_vector(sample_weight, name, n_rows)
+    weights = read_vector(sample_weight, name, n_rows)
     if (weights < 0).any():
         row = np.argmax(weights < 0)
         raise ValueError(f"{name} cannot be negative, but is {weights[row]} at row {row}.")
@@ -84,7 +89,7 @@ def read_weights(
     return weights
 
 
-def _read_vector(data: Any, name: str, n_rows: int | None, weights: Floats | None = None) -> Floats:
+def read_vector(data: Any, name: str, n_rows: int | None, weights: Floats | None = None) -> Floats:
     raw = np.asarray(data)
     if raw.ndim != 1:
         raise ValueError(f"{name} must have one value for each row, but has shape {raw.shape}.")

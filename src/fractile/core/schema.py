@@ -66,6 +66,10 @@ class Features(NamedTuple):
         matrix = self.matrix[rows]
         return Features(matrix, matrix.sum(axis=0), lambda: self.find_table().take_rows(rows))
 
+    def take_columns(self, columns: Indices) -> "Features":
+        matrix, totals = self.matrix[:, columns], self.totals[columns]
+        return Features(matrix, totals, lambda: self.find_table().take_columns(columns.tolist()))
+
     def with_column(self, name: str, values: Floats) -> "Features":
         matrix = np.column_stack([self.matrix, values])
         totals = matrix.sum(axis=0)
@@ -82,6 +86,9 @@ class Schema:
         while name in (feature.name for feature in self.features):
             name += "_"
         return Schema((*self.features, Feature(name, "number")), self.by_name)
+
+    def take(self, columns: Indices) -> "Schema":
+        return Schema(tuple(self.features[j] for j in columns), self.by_name)
 
     def n_categories(self) -> list[int]:
         return [len(feature.categories) for feature in self.features]
@@ -124,6 +131,8 @@ class Schema:
 def learn_schema(table: Table) -> Schema:
     names = table.names or [f"x{position}" for position in range(table.n_columns)]
     by_name = table.names is not None
+    if table.is_all_numbers():
+        return Schema(tuple(Feature(name, "number") for name in names), by_name)
     features = (_learn_feature(table.column(j), name, by_name) for j, name in enumerate(names))
     return Schema(tuple(features), by_name)
 

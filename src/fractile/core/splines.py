@@ -32,7 +32,7 @@ class Spline:
         return len(self.breaks) - 1 + self.degree
 
     def covers(self, values: Floats) -> Flags:
-        return (values >= self.breaks[0]) & (values <= self.breaks[-1])
+        return np.asarray((values >= self.breaks[0]) & (values <= self.breaks[-1]))
 
     def basis(self, values: Floats) -> Floats:
         """(n, size), for values that it covers. Each row sums to one."""

@@ -30,6 +30,13 @@ def final_model(model: Any) -> QuantileModel:
     return model
 
 
+def forwarded(wrapper: Any, inner: str, name: str) -> Any:
+    """For the `__getattr__` of a model that leaves reading the table to the one inside it."""
+    if name in ("n_features_in_", "feature_names_in_", "schema_"):
+        return getattr(getattr(wrapper, inner), name)
+    raise AttributeError(f"{type(wrapper).__name__!r} object has no attribute {name!r}")
+
+
 def was_given_levels(model: Any) -> bool:
     """A model that is used inside another must answer any level, so it may have none."""
     return model is not None and final_model(model)._own_levels() is not None

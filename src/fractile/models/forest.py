@@ -1,33 +1,25 @@
 """The quantile regression forest."""
 
-import functools
-import math
 import warnings
-from numbers import Integral
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from fractile.calibration.out_of_bag import OutOfBagCalibration, calibrate_out_of_bag
-from fractile.core.arrays import Indices, require
+from fractile.core.arrays import Indices
 from fractile.core.distribution import Distribution
-from fractile.core.estimator import COUNT, LEVELS, N_JOBS, SHARE, TableModel
 from fractile.core.intake import TrainingData
-from fractile.core.progress import show_progress
 from fractile.core.schema import Features
+from fractile.models.grown import ForestModel
 from fractile.trees.criteria import CRITERIA
 from fractile.trees.distribution import ForestDistribution
-from fractile.trees.forest import Forest, grow_forest, prepare_rows
-from fractile.trees.layout import TreeSettings
-from fractile.trees.leaf_size import N_PILOT_TREES, choose_leaf_size
-from fractile.trees.validation import validate_forest
+from fractile.trees.leaf_size import out_of_bag_pinball
 
 
-class ForestQuantileRegressor(TableModel):
+class ForestQuantileRegressor(ForestModel):
     """A random forest that predicts whole distributions, calibrated on its out-of-bag rows.
 
     A row's distribution pools the training targets in its leaves (Meinshausen 2006). Features may
@@ -66,23 +58,11 @@ class ForestQuantileRegressor(TableModel):
         The leaf size used.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_estimators": [COUNT],
-        "min_samples_leaf": [COUNT, StrOptions({"auto"})],
-        "max_features": [COUNT, SHARE, StrOptions({"sqrt", "log2"}), None],
-        "max_depth": [COUNT, None],
-        "max_samples": [COUNT, SHARE],
-        "criterion": [StrOptions(set(CRITERIA))],
-        "calibrate": ["boolean"],
-        "quantiles": LEVELS,
-        "n_jobs": N_JOBS,
-        "random_state": ["random_state"],
+    _parameter_constraints: ClassVar[dict[str, Any]] = ForestModel._parameter_constraints | {
+        "criterion": [StrOptions(set(CRITERIA))]
     }
 
-    forest_: Forest
     calibration_: OutOfBagCalibration | None
-    row_ranks_: Indices  # of the training rows, in the order they came
-    min_samples_leaf_: int
 
     def __init__(
         self,
@@ -132,34 +112,10 @@ class ForestQuantileRegressor(TableModel):
         return self._calibrated(ForestDistribution.out_of_bag(self.forest_, ranks, self.n_jobs))
 
     def _fit(self, data: TrainingData) -> None:
-        n_rows, n_columns = data.features.matrix.shape
-        bag_size = self._bag_size(n_rows)
-        rows, ranks = prepare_rows(
-            data.features.matrix, data.schema.is_category(), data.y, data.weights, self.n_jobs
+        self._grow(data, CRITERIA[self.criterion], out_of_bag_pinball)
+        self.calibration_ = (
+            calibrate_out_of_bag(self.forest_, self.n_jobs) if self.calibrate else None
         )
-        seeds = check_random_state(self.random_state).randint(
-            2**64, size=N_PILOT_TREES + self.n_estimators, dtype=np.uint64
-        )
-        pilot_seeds, seeds = seeds[:N_PILOT_TREES], seeds[N_PILOT_TREES:]
-
-        settings = TreeSettings(
-            rule=CRITERIA[self.criterion],
-            min_leaf=1,
-            max_features=self._features_per_split(n_columns),
-            max_depth=int(min(self.max_depth or n_rows, n_rows)),
-        )
-        if self.min_samples_leaf == "auto":
-            leaf_size = choose_leaf_size(
-                rows, settings, bag_size / n_rows, pilot_seeds, self.n_jobs
-            )
-        else:
-            leaf_size = int(min(self.min_samples_leaf, n_rows))
-        settings = settings._replace(min_leaf=leaf_size)
-
-        watch = functools.partial(show_progress, total=len(seeds), description="Growing trees")
-        forest = grow_forest(rows, settings, bag_size, seeds, self.n_jobs, watch)
-        self.calibration_ = calibrate_out_of_bag(forest, self.n_jobs) if self.calibrate else None
-        self.forest_, self.row_ranks_, self.min_samples_leaf_ = forest, ranks, leaf_size
 
     def _distribution(self, features: Features) -> Distribution:
         return self._calibrated(
@@ -169,34 +125,7 @@ class ForestQuantileRegressor(TableModel):
     def _calibrated(self, raw: ForestDistribution) -> Distribution:
         return self.calibration_.apply(raw) if self.calibration_ else raw
 
-    def _bag_size(self, n_rows: int) -> int:
-        is_count = isinstance(self.max_samples, Integral)
-        if self.max_samples < (n_rows if is_count else 1):
-            size = self.max_samples if is_count else round(self.max_samples * n_rows)
-            return int(max(1, min(size, n_rows - 1)))
-        if self.calibrate:
-            raise ValueError(
-                f"max_samples={self.max_samples} gives each tree all {n_rows:,} rows and leaves "
-                "none to calibrate on. Lower it, or pass calibrate=False."
-            )
-        return n_rows
-
-    def _features_per_split(self, n_columns: int) -> int:
-        match self.max_features:
-            case None:
-                return n_columns
-            case "sqrt":
-                return math.isqrt(n_columns)
-            case "log2":
-                return max(1, int(math.log2(n_columns)))
-            case count if isinstance(count, Integral):
-                return min(int(count), n_columns)
-            case share:
-                return max(1, math.ceil(share * n_columns - 1e-9))
-
     def _validate_state(self) -> None:
-        validate_forest(self.forest_, self.n_features_in_)
-        ranks = np.arange(len(self.forest_.rows.y))
-        require(np.array_equal(np.sort(self.row_ranks_), ranks), "row order")
+        super()._validate_state()
         if self.calibration_:
             self.calibration_.level_map.validate()

@@ -163,18 +163,20 @@ class LinearQuantileRegressor(TableModel):
                 stacklevel=3,
             )
 
+    def _is_plain(self) -> bool:
+        return not (self.penalty or self.composite or self.non_crossing or self.constraints)
+
     def _solve(
         self, data: Data, levels: Floats, penalties: Floats, restrictions: Restrictions
     ) -> tuple[Floats, list[Outcome], Indices]:
         """The coefficients, their outcomes, and the columns that are not redundant."""
-        is_penalised, is_joint = penalties.any(), self.composite or self.non_crossing
-        if not (is_penalised or is_joint or restrictions.constraints):
+        if self._is_plain():
             problem = pose(data)
             outcomes = solve_levels(problem, levels)
             coefficients = np.vstack([problem.original(found.coefficients) for found in outcomes])
             return coefficients, outcomes, problem.design.kept
 
-        penalised = Penalised.of(data, self.l1_ratio) if is_penalised else None
+        penalised = Penalised.of(data, self.l1_ratio) if penalties.any() else None
 
         def fit(which: slice, restrictions: Restrictions, start: Floats | None) -> Fit:
             if penalised:

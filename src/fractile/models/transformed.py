@@ -13,7 +13,7 @@ from fractile.core.distribution import Distribution
 from fractile.core.estimator import QuantileModel
 from fractile.core.intake import read_target, read_weights
 from fractile.core.transforms import NAMED_TRANSFORMS, Function, Transform, TransformedDistribution
-from fractile.core.wrappers import final_model, fit_keywords, predict_distribution
+from fractile.core.wrappers import final_model, fit_keywords, forwarded, predict_distribution
 
 
 class TransformedQuantileRegressor(QuantileModel):
@@ -79,9 +79,7 @@ class TransformedQuantileRegressor(QuantileModel):
         return self._on_original_scale(forest.oob_distribution())
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("n_features_in_", "feature_names_in_", "schema_"):
-            return getattr(self.model_, name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return forwarded(self, "model_", name)
 
     def _on_original_scale(self, inner: Distribution) -> Distribution:
         forward, inverse, _ = self._functions()

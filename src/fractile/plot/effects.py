@@ -112,13 +112,9 @@ def distributions(
     ax: Axes | None = None,
 ) -> Axes:
     """Distribution functions or densities of a few rows. For two, the largest gap is marked."""
-    if not 0 < len(predicted) <= 7:
-        raise ValueError(
-            f"Pick one to seven of the {len(predicted):,} rows, as in predicted[[0, 5]]."
-        )
+    names = style.row_labels(len(predicted), labels)
     ax, ends = style.axes(ax), predicted._finite().quantile([0.005, 0.995])
     values = np.linspace(ends.min(), ends.max(), 41 if density else 400)
-    names = labels or [f"Row {row}" for row in range(len(predicted))]
     for name, shares, look in zip(
         names, predicted.cdf(values[None]), style.line_styles(), strict=False
     ):

@@ -1,7 +1,7 @@
 """What all plots share. The colours are Okabe and Ito's, which colour-blind readers tell apart."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,13 @@ def label(text: object) -> str:
     text = printable(str(text))
     text = text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
     return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def row_labels(n_rows: int, labels: Sequence[str] | None) -> Sequence[str]:
+    """For a plot with a line for each row."""
+    if not 0 < n_rows <= 7:
+        raise ValueError(f"Pick one to seven of the {n_rows:,} rows, as in [:5].")
+    return [f"Row {row}" for row in range(n_rows)] if labels is None else list(labels)
 
 
 def interval_label(coverage: float | None) -> str:

@@ -134,7 +134,7 @@ class QuantileFit(ABC):
     def predict_interval(
         self, data: Any, coverage: float = 0.9, kind: IntervalKind = "equal-tailed"
     ) -> Floats:
-        """A range for a new outcome in each row, of shape (n, 2). It is not calibrated."""
+        """A range for a new outcome in each row, of shape (n, 2)."""
         return self.predict_distribution(data).interval(coverage, kind)
 
     def predict_distribution(self, data: Any) -> Distribution:

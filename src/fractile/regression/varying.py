@@ -126,7 +126,7 @@ def varying_quantreg(
     constant: str | Sequence[str] = (),
     n_knots: int | Literal["auto"] = "auto",
     weights: str | ArrayLike | None = None,
-    se: Literal["nid", "ker", "iid", "boot", "weighted-boot", "rank"] = "nid",
+    se: Literal["nid", "ker", "iid", "boot", "weighted-boot", "rank"] = "ker",
     cluster: str | ArrayLike | None = None,
     confidence: float = 0.95,
     n_boot: int = 500,
@@ -142,7 +142,9 @@ def varying_quantreg(
     constant : the terms whose effects do not vary
     n_knots : int or "auto"
         Interior knots, at quantiles of the index. "auto" picks 0 to 5 by Schwarz's criterion.
-    data, quantiles, weights, se, cluster, confidence, n_boot, random_state, n_jobs
+    se : as for `quantreg`
+        With so many terms, tests by "nid" reject too often, so the default is "ker".
+    data, quantiles, weights, cluster, confidence, n_boot, random_state, n_jobs
         As for `quantreg`. The weights are sampling weights.
     """
     options = Options.check(quantiles, se, METHODS, confidence, n_boot, random_state)

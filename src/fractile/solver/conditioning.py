@@ -69,9 +69,12 @@ def _from_sample(
 
 
 def typical_size(deviations: Floats) -> Floats:
-    """A power of two near each column's median non-zero size, or 1 for a column of zeros."""
+    """A power of two near the upper quartile of each column's non-zero sizes, or else 1.
+
+    The median would not do: half of a spline's column can be zero, and lie a hair off its centre.
+    """
     sizes = np.sort(np.abs(deviations), axis=0)
-    middle = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 2
+    middle = len(sizes) - 1 - np.count_nonzero(sizes, axis=0) // 4
     return np.asarray(np.ldexp(1.0, np.frexp(sizes[middle, np.arange(sizes.shape[1])])[1]))
 
 

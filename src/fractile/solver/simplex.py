@@ -14,9 +14,9 @@ from fractile.core.arrays import Floats, Indices
 from fractile.core.jit import kernel, signed, subroutine
 from fractile.solver.chunks import combine, dot
 
-_OPTIMAL, _MOVED, _UNBOUNDED = range(3)
-_FREE = -1  # a place in the basis that no kink holds yet
-_FLAT = 1e-13  # a slope below this share of all the forces is rounding error
+OPTIMAL, MOVED, UNBOUNDED = range(3)
+FREE = -1  # a place in the basis that no kink holds yet
+FLAT = 1e-13  # a slope below this share of all the forces is rounding error
 _PARALLEL = 1e-11  # likewise for a row's movement along an edge
 
 
@@ -25,7 +25,7 @@ class Vertex(NamedTuple):
     duals: Floats
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     columns: Floats  # (n_coefficients, n_kinks)
     lengths: Floats  # of the rows
     low: Floats
@@ -50,20 +50,20 @@ def find_vertex(
     if len(basis) == size:
         sides[basis], edges[:], basis = 0, np.linalg.inv(columns[:, basis]), basis.copy()
     else:
-        basis = np.full(size, _FREE, np.int64)
-    state = _State(columns, lengths, low, high, residuals.copy(), sides, basis, edges, pull.copy())
+        basis = np.full(size, FREE, np.int64)
+    state = State(columns, lengths, low, high, residuals.copy(), sides, basis, edges, pull.copy())
     work, order = np.empty((2, max(n_kinks, size))), np.empty(n_kinks, np.int64)
     most_steps = size + 200
     for _ in range(100):
         # Each round starts from sums made afresh, and only a round without a step proves anything.
         duals = np.where(sides > 0, high, low) * np.abs(sides)
         state.pull[:] = pull + columns @ duals
-        flat = _FLAT * (np.abs(duals) @ lengths + np.abs(pull).sum())
-        status = _walk(state, flat, most_steps, work, order)
-        if status == _OPTIMAL:
+        flat = FLAT * (np.abs(duals) @ lengths + np.abs(pull).sum())
+        status = walk(state, flat, most_steps, work, order)
+        if status == OPTIMAL:
             duals[basis] = np.clip(-state.edges @ state.pull, low[basis], high[basis])
             return Vertex(basis, duals)
-        if status == _UNBOUNDED:
+        if status == UNBOUNDED:
             return None
         try:
             state.edges[:] = np.linalg.inv(columns[:, basis])
@@ -73,13 +73,13 @@ def find_vertex(
 
 
 @kernel
-def _walk(state: _State, flat: float, most_steps: int, work: Floats, order: Indices) -> int:
+def walk(state: State, flat: float, most_steps: int, work: Floats, order: Indices) -> int:
     residuals, sides, basis = state.residuals, state.sides, state.basis
     moves, times = work[0, : len(sides)], work[1]
     for step in range(most_steps):
         place, sign, fall, length = _choose_edge(state, flat)
         if place < 0:
-            return _MOVED if step else _OPTIMAL
+            return MOVED if step else OPTIMAL
         combine(state.columns, state.edges[place], 0.0, moves)
         n_ahead = _kinks_ahead(state, moves, sign, length, times, order)
         if n_ahead == 0 and fall <= flat * length:  # level ground: the other way will do
@@ -87,30 +87,30 @@ def _walk(state: _State, flat: float, most_steps: int, work: Floats, order: Indi
             n_ahead = _kinks_ahead(state, moves, sign, length, times, order)
         n_crossed = _lowest_point(state, moves, fall - flat * length, times, order, n_ahead)
         if n_crossed == n_ahead:
-            return _UNBOUNDED
+            return UNBOUNDED
 
         entering, distance = order[n_crossed], sign * times[n_crossed]
         for i in range(len(sides)):
             residuals[i] -= distance * moves[i]
         for i in range(n_crossed):
             _set_side(state, order[i], -sides[order[i]])
-        if basis[place] != _FREE:
+        if basis[place] != FREE:
             residuals[basis[place]] = -distance
             _set_side(state, basis[place], -sign)
         _set_side(state, entering, 0.0)
         _exchange(state, place, entering, times)
-    return _MOVED
+    return MOVED
 
 
 @subroutine
-def _choose_edge(state: _State, flat: float) -> tuple[int, float, float, float]:
+def _choose_edge(state: State, flat: float) -> tuple[int, float, float, float]:
     """Return (place, sign, rate of fall, length); the place is -1 if no edge leads down."""
     best, steepest, filling = (-1, 0.0, 0.0, 0.0), flat, False
     for place in range(len(state.basis)):
         kink, edge = state.basis[place], state.edges[place]
-        if kink == _FREE and not filling:  # every place is filled first, even on level ground
+        if kink == FREE and not filling:  # every place is filled first, even on level ground
             steepest, filling = -1.0, True
-        if filling and kink != _FREE:
+        if filling and kink != FREE:
             continue
         dual, length = -dot(edge, state.pull), np.sqrt(dot(edge, edge))
         under = (0.0 if filling else state.low[kink]) - dual
@@ -123,7 +123,7 @@ def _choose_edge(state: _State, flat: float) -> tuple[int, float, float, float]:
 
 @subroutine
 def _kinks_ahead(
-    state: _State, moves: Floats, sign: float, length: float, times: Floats, order: Indices
+    state: State, moves: Floats, sign: float, length: float, times: Floats, order: Indices
 ) -> int:
     """List the kinks that the edge runs into, and how far along it each lies."""
     n_ahead = np.uint64(0)
@@ -139,7 +139,7 @@ def _kinks_ahead(
 
 @subroutine
 def _lowest_point(
-    state: _State, moves: Floats, fall: float, times: Floats, order: Indices, n_ahead: int
+    state: State, moves: Floats, fall: float, times: Floats, order: Indices, n_ahead: int
 ) -> int:
     """A weighted quickselect: put first the kinks that are crossed before the fall is used up."""
     first, stop = 0, n_ahead
@@ -170,7 +170,7 @@ def _lowest_point(
 
 
 @subroutine
-def _rise(state: _State, moves: Floats, kink: int) -> float:
+def _rise(state: State, moves: Floats, kink: int) -> float:
     return float((state.high[kink] - state.low[kink]) * abs(moves[kink]))
 
 
@@ -182,7 +182,7 @@ def _swap(times: Floats, order: Indices, first: int, second: int) -> None:
 
 
 @subroutine
-def _set_side(state: _State, kink: int, side: float) -> None:
+def _set_side(state: State, kink: int, side: float) -> None:
     old = state.sides[kink]
     change = state.high[kink] * ((side > 0) - (old > 0)) + state.low[kink] * (
         (side < 0) - (old < 0)
@@ -193,7 +193,7 @@ def _set_side(state: _State, kink: int, side: float) -> None:
 
 
 @subroutine
-def _exchange(state: _State, place: int, entering: int, scratch: Floats) -> None:
+def _exchange(state: State, place: int, entering: int, scratch: Floats) -> None:
     row, edge = scratch[: len(state.basis)], state.edges[place]
     for j in range(len(row)):
         row[j] = state.columns[j, entering]

@@ -18,12 +18,12 @@ from sklearn.base import BaseEstimator
 
 from fractile.core.arrays import require
 from fractile.core.estimator import QuantileModel
-from fractile.names import FITS, MODELS, SERIES_MODELS
+from fractile.names import FITS, MODELS, SPECIAL_MODELS
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 ReadArray = Callable[[str, np.dtype[Any]], np.ndarray[Any, Any]]
 
-_ESTIMATORS: dict[str, Any] = MODELS | SERIES_MODELS
+_ESTIMATORS: dict[str, Any] = MODELS | SPECIAL_MODELS
 _NAMES = {model: name for name, model in _ESTIMATORS.items()}
 _SPLITTERS = {
     name: getattr(model_selection, name)
@@ -36,7 +36,7 @@ _SPLITTERS = {
         "TimeSeriesSplit",
     )
 }
-_FIT_NAMES = {fit: name for name, fit in FITS.items()}
+_FIT_NAMES: dict[type, str] = {fit: name for name, fit in FITS.items()}
 
 
 def encode(value: Any, kind: Any, path: str, arrays: Arrays) -> Any:

@@ -1,6 +1,6 @@
 """The split rules: what a node records about each row, and how a histogram of that is scored.
 
-A histogram has one row for each bucket of a feature. The two *moment* rules sum two labels for each
+A histogram has one row for each bucket of a feature. The *moment* rules sum two labels for each
 row. The two *class* rules round each target to the nearest of a few of the node's quantiles and
 sum the weight at each, which gives both children's distribution functions. A node with no more
 rows than classes is scored exactly.
@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fractile.core.jit import subroutine
+from fractile.core.jit import kernel, subroutine
 from fractile.trees.lanes import aligned_ones
-from fractile.trees.layout import Ranks
+from fractile.trees.layout import Ranks, is_event
 
-MEAN_AND_SPREAD, SQUARED_ERROR, L1, SHORTEST = range(4)
+MEAN_AND_SPREAD, SQUARED_ERROR, LOG_RANK, L1, SHORTEST = range(5)
 CRITERIA = {
     "mean_and_spread": MEAN_AND_SPREAD,
     "squared_error": SQUARED_ERROR,
@@ -68,6 +68,48 @@ def label_moments(
         labels.moments[i, LOCATION] = weight * (offset - location)
         labels.moments[i, SPREAD] = weight * (abs(offset) - spread) * spread_counts
     return total
+
+
+@subroutine
+def label_hazards(
+    rows: Ranks, keys: NDArray[np.float64], weights: NDArray[np.float64], labels: Labels
+) -> float:
+    """Label rows by their expected events, and their events less those. Returns the total expected.
+
+    `moment_gain` is then the log-rank statistic in its (observed - expected)² / expected form.
+    """
+    at_risk = total = hazard = 0.0
+    for row in rows:
+        at_risk += weights[row]
+    first = 0
+    while first < len(rows):
+        stop, tied = first, 0.0
+        while stop < len(rows) and keys[rows[stop]] == keys[rows[first]]:
+            tied += weights[rows[stop]]
+            stop += 1
+        event = 1.0 if is_event(keys[rows[first]]) else 0.0
+        hazard += event * tied / max(at_risk, tied)
+        for i in range(first, stop):
+            weight = weights[rows[i]]
+            labels.moments[i, WEIGHT] = weight * hazard
+            labels.moments[i, LOCATION] = weight * (event - hazard)
+            labels.moments[i, SPREAD] = 0.0
+        total, at_risk, first = total + tied * hazard, at_risk - tied, stop
+    return total
+
+
+def excess_events(keys: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each row's events less those expected: high for those who fail early."""
+    labels = allocate_labels(len(keys))
+    _label_all(np.arange(len(keys), dtype=np.uint32), keys, weights, labels)
+    return labels.moments[:, LOCATION] / weights
+
+
+@kernel
+def _label_all(
+    rows: Ranks, keys: NDArray[np.float64], weights: NDArray[np.float64], labels: Labels
+) -> None:
+    label_hazards(rows, keys, weights, labels)
 
 
 @subroutine

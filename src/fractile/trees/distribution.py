@@ -1,6 +1,7 @@
 """The distributions that a forest predicts, worked out a block of rows at a time when asked."""
 
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -23,21 +24,21 @@ class ForestDistribution(Distribution):
     ranks: Indices  # of training rows, which use only the trees that left them out; else NEW_ROW
     n_jobs: int | None
 
+    _kernel: ClassVar[Any] = staticmethod(answer)
+
     @classmethod
-    def for_new_rows(
-        cls, forest: Forest, features: Floats, n_jobs: int | None
-    ) -> "ForestDistribution":
+    def for_new_rows(cls, forest: Forest, features: Floats, n_jobs: int | None) -> Self:
         codes = forest.rows.bins.encode(features, n_jobs)
         return cls(forest, codes, np.full(len(codes), NEW_ROW, np.int64), n_jobs)
 
     @classmethod
-    def out_of_bag(cls, forest: Forest, ranks: Indices, n_jobs: int | None) -> "ForestDistribution":
+    def out_of_bag(cls, forest: Forest, ranks: Indices, n_jobs: int | None) -> Self:
         return cls(forest, forest.rows.codes[ranks], np.array(ranks), n_jobs)
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def _take(self, rows: Rows) -> "ForestDistribution":
+    def _take(self, rows: Rows) -> Self:
         return replace(self, codes=self.codes[rows].copy(), ranks=self.ranks[rows].copy())
 
     def leaf_moments(self, rows: slice) -> Floats:
@@ -65,7 +66,7 @@ class ForestDistribution(Distribution):
         def answer_block(block: slice) -> None:
             block_points = for_kernel(points[block] if len(points) > 1 else points)
             leaves, pool = self._leaves(block), allocate_pool(len(rows.y))
-            answer(
+            self._kernel(
                 question,
                 block_points,
                 leaves,

@@ -12,6 +12,7 @@ from fractile.core.levels import mid_levels
 from fractile.core.threads import row_blocks, run_tasks
 from fractile.trees.binning import Bins, learn_bins
 from fractile.trees.categories import order_categories, table_size
+from fractile.trees.criteria import LOG_RANK, excess_events
 from fractile.trees.growth import grow_tree
 from fractile.trees.layout import Codes, Nodes, Ranks, TreeSettings
 from fractile.trees.sampling import draw_bag, take_rows
@@ -117,8 +118,14 @@ def grow_forest(
     in_bag = np.empty((n_trees, (n_rows + 7) // 8), np.uint8)
     category_codes = np.empty((n_trees, table_size(n_categories)), np.uint16)
     # Dividing by a power of two rounds nothing, and keeps squared targets far from overflow.
-    y = np.ldexp(rows.y, -np.frexp(np.abs(rows.y).max())[1])
-    levels = mid_levels(y) if n_categories.any() else None
+    y = (
+        rows.y
+        if settings.rule == LOG_RANK
+        else np.ldexp(rows.y, -np.frexp(np.abs(rows.y).max())[1])
+    )
+    levels = None
+    if n_categories.any():
+        levels = mid_levels(excess_events(y, weights) if settings.rule == LOG_RANK else y)
 
     def grow(tree: int) -> Nodes:
         state = seeds[tree : tree + 1].copy()

@@ -13,6 +13,9 @@ A tree is an (n_nodes, 3) array of int32 whose first row is the root. A node is 
 Codes up to the threshold go left, and the right child follows the left one. A leaf holds the ranks
 `members[start:stop]`. Those of a whole leaf count by their sample weights. Those of a thinned leaf
 were drawn in proportion to their weights, and count equally.
+
+A censored time is a *key*: twice its rank among the distinct times, plus one if it is censored.
+So at tied times, events sort first.
 """
 
 from typing import NamedTuple
@@ -39,6 +42,11 @@ class TreeSettings(NamedTuple):
     min_leaf: int
     max_features: int
     max_depth: int
+
+
+@subroutine
+def is_event(key: float) -> bool:
+    return int(key) & 1 == 0
 
 
 @subroutine

@@ -6,14 +6,16 @@ their out-of-bag rows, find the right one.
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fractile.core.arrays import Indices
 from fractile.core.levels import SCORING_LEVELS
 from fractile.core.loss import mean_pinball
 from fractile.trees.distribution import ForestDistribution
-from fractile.trees.forest import TrainingRows, grow_forest
+from fractile.trees.forest import Forest, TrainingRows, grow_forest
 from fractile.trees.layout import TreeSettings
 
 N_PILOT_TREES = 32
@@ -22,11 +24,21 @@ _FIRST_GUESS = 4
 _MOST_LEAVES = 150_000  # in one tree; it keeps the forests of very large tables in memory
 
 
+Judge = Callable[[Forest, Indices, int | None], float]  # the out-of-bag loss of these ranks
+
+
+def out_of_bag_pinball(forest: Forest, ranks: Indices, n_jobs: int | None) -> float:
+    quantiles = ForestDistribution.out_of_bag(forest, ranks, n_jobs).quantile(SCORING_LEVELS)
+    weights = forest.rows.full_weights()[ranks]
+    return mean_pinball(forest.rows.y[ranks], quantiles, SCORING_LEVELS, weights)
+
+
 def choose_leaf_size(
     rows: TrainingRows,
     settings: TreeSettings,
     bag_share: float,
     seeds: NDArray[np.uint64],
+    judge: Judge,
     n_jobs: int | None,
 ) -> int:
     """Halve or double the leaf size for as long as the pilot forest gains by it."""
@@ -40,10 +52,7 @@ def choose_leaf_size(
     @functools.cache
     def loss(leaf_size: int) -> float:
         forest = grow_forest(pilot, settings._replace(min_leaf=leaf_size), bag_size, seeds, n_jobs)
-        scored = forest.left_out(ranks)
-        quantiles = ForestDistribution.out_of_bag(forest, scored, n_jobs).quantile(SCORING_LEVELS)
-        weights = pilot.full_weights()[scored]
-        return mean_pinball(pilot.y[scored], quantiles, SCORING_LEVELS, weights)
+        return judge(forest, forest.left_out(ranks), n_jobs)
 
     def gains(candidate: int, current: int) -> bool:
         allowed = smallest <= candidate <= bag_size // 4

@@ -19,7 +19,7 @@ from fractile.trees.layout import RULE, START, STOP, WHOLE_LEAF, Nodes, Ranks
 
 QUANTILE, CDF = range(2)
 
-_ROUNDING = 1e-12  # nine masses of 0.1 must reach level 0.9
+ROUNDING = 1e-12  # nine masses of 0.1 must reach level 0.9
 _ONE = np.uint64(1)
 
 
@@ -52,8 +52,8 @@ def answer(
     Empty `weights` are equal weights. A row that no tree has a leaf for gets NaN.
     """
     for row in range(len(answers)):
-        n_trees = _add_masses(leaves[:, row], members, weights, pool)
-        n_atoms = _collect_atoms(y, n_trees, pool)
+        n_trees = add_masses(leaves[:, row], members, weights, pool)
+        n_atoms = collect_atoms(y, n_trees, pool)
         values, cumulative = pool.values[:n_atoms], pool.cumulative[:n_atoms]
         row_points = points[row if len(points) > 1 else 0]
         tail_scale = np.nan  # most questions do not reach a tail
@@ -71,7 +71,7 @@ def answer(
 
 
 @subroutine
-def _add_masses(leaves: Nodes, members: Ranks, weights: Floats, pool: Pool) -> int:
+def add_masses(leaves: Nodes, members: Ranks, weights: Floats, pool: Pool) -> int:
     n_trees = 0
     for tree in range(len(leaves)):
         ranks = members[tree, leaves[tree, START] : leaves[tree, STOP]]
@@ -92,7 +92,7 @@ def _add_masses(leaves: Nodes, members: Ranks, weights: Floats, pool: Pool) -> i
 
 
 @subroutine
-def _collect_atoms(y: Floats, n_trees: int, pool: Pool) -> int:
+def collect_atoms(y: Floats, n_trees: int, pool: Pool) -> int:
     n_atoms, running, share = np.uint64(0), 0.0, 1.0 / n_trees
     for group in range(len(pool.used_words)):
         words, pool.used_words[group] = pool.used_words[group], 0
@@ -128,7 +128,7 @@ def _quantile(level: float, values: Floats, cumulative: Floats, tail_scale: floa
         return float(values[0] + level * tail_scale)
     if level > 1:
         return float(values[-1] + (level - 1) * tail_scale)
-    return float(values[_count_up_to(cumulative, level - _ROUNDING)])
+    return float(values[count_up_to(cumulative, level - ROUNDING)])
 
 
 @subroutine
@@ -137,11 +137,11 @@ def _cdf(value: float, values: Floats, cumulative: Floats, tail_scale: float) ->
         return float((value - values[0]) / tail_scale)
     if value > values[-1]:
         return float(1 + (value - values[-1]) / tail_scale)
-    return float(cumulative[_count_up_to(values, value) - 1])
+    return float(cumulative[count_up_to(values, value) - 1])
 
 
 @subroutine
-def _count_up_to(increasing: Floats, bound: float) -> int:
+def count_up_to(increasing: Floats, bound: float) -> int:
     count, n_left = 0, len(increasing)
     while n_left:
         step = (n_left + 1) >> 1

@@ -9,12 +9,14 @@ from fractile.trees.criteria import (
     L1,
     LEFT,
     LOCATION,
+    LOG_RANK,
     N_CLASSES,
     SPREAD,
     WEIGHT,
     Labels,
     class_gain,
     label_classes,
+    label_hazards,
     label_moments,
     moment_gain,
 )
@@ -51,7 +53,12 @@ def choose_split(
 ) -> tuple[int, int, int]:
     """Return (column, threshold, missing_goes_right); the column is NO_SPLIT if there is none."""
     n_candidates = draw_candidates(codes, rows, state, histograms)
-    total = label_moments(rows, y, weights, settings.rule, labels)
+    if settings.rule == LOG_RANK:
+        total = label_hazards(rows, y, weights, labels)
+    else:
+        total = label_moments(rows, y, weights, settings.rule, labels)
+    if total == 0:  # no events
+        return NO_SPLIT, 0, 0
     sum_moments(codes, rows, n_candidates, labels, histograms)
     if settings.rule >= L1:
         label_classes(rows, y, labels)

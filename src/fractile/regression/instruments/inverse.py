@@ -40,7 +40,7 @@ class InverseEstimator:
         def regress(effects: Floats) -> Floats:
             nonlocal last
             last = solve(self.system.net_of(problem, effects), last).coefficients
-            return problem.original(last)[0]
+            return problem.original(last).ravel()
 
         def unexplained(effects: Floats) -> Floats:
             return regress(effects)[-k:]

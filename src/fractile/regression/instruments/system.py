@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import fdtrc
 
 from fractile.core.arrays import Flags, Floats
@@ -113,7 +112,3 @@ def residualise(columns: Floats, controls: Floats, weights: Floats) -> Floats:
     weighted = controls.T * weights
     fit = np.linalg.pinv(weighted @ controls, hermitian=True) @ (weighted @ columns)
     return np.asarray(columns - controls @ fit)
-
-
-def has_heavy_ties(values: Floats) -> bool:
-    return bool(np.bincount(pd.factorize(values)[0]).max() > max(0.05 * len(values), 2))

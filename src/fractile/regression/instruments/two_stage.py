@@ -6,7 +6,7 @@ import numpy as np
 
 from fractile.core.arrays import Floats, fitted_values
 from fractile.core.levels import weighted_quantiles
-from fractile.regression.instruments.system import System, has_heavy_ties, residualise
+from fractile.regression.instruments.system import System, residualise
 from fractile.solver.design import dense_rows
 from fractile.solver.exact import solve
 from fractile.solver.fitting import pose
@@ -15,9 +15,15 @@ from fractile.solver.fitting import pose
 class TwoStageEstimator:
     def __init__(self, system: System) -> None:
         self.system = system
-        # The quantiles of a coarse term, such as a treatment or years of school, may not move with
-        # the instruments at all, though its mean does.
-        self.is_coarse = np.array([has_heavy_ties(column) for column in system.endogenous.T])
+        n_tied = np.array([np.unique(d, return_counts=True)[1].max() for d in system.endogenous.T])
+        if 2 * n_tied.max() >= len(system.endogenous):
+            raise ValueError(
+                "Two stages are biased for an endogenous term that is binary or mostly one value: "
+                "its first-stage errors change with the instruments. Use method='inverse'."
+            )
+        # The quantiles of a coarse term, such as years of school, may not move with the
+        # instruments at all, though its mean does.
+        self.is_coarse = n_tied > max(0.05 * len(system.endogenous), 2)
 
     def estimate(self, level: float, weights: Floats | None) -> tuple[Floats, bool]:
         """The intercept and slopes of the structural terms, and whether they are identified."""
@@ -29,7 +35,7 @@ class TwoStageEstimator:
             X[:, j] = self._predict(X[:, j].copy(), level, weights, is_coarse)
         second = pose(sample.data._replace(X=X, weights=weights), may_stay_sparse=False)
         coefficients = second.original(solve(second.at_level(level)).coefficients)[0]
-        # The second stage's intercept takes in the first stage's errors. This is the equation's own.
+        # The second stage's intercept takes in the first stage's errors. This is the model's own.
         net = sample.data.y - sample.data.X @ coefficients[1:]
         coefficients[0] = weighted_quantiles(net, np.array([level]), weights)[0]
         return coefficients, second.design.rank == sample.rank

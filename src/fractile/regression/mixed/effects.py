@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fractile.core.arrays import Floats, Indices, require
+from fractile.core.arrays import Flags, Floats, Indices, require
 from fractile.core.columns import Table, as_labels
-from fractile.core.levels import weighted_quantiles
 from fractile.regression.frames import as_frame
 from fractile.regression.mixed.likelihood import Maximum, MixedModel
 
@@ -27,7 +26,8 @@ class LevelEffects:
     scale: float
     log_likelihood: float
     noise: float  # the variance of a row about its cluster's curve
-    widening: float  # see `_reach`
+    known_multiple: float  # see `_reach`
+    new_multiple: float
 
     @classmethod
     def of(cls, model: MixedModel, found: Maximum, level: float) -> "LevelEffects":
@@ -35,8 +35,11 @@ class LevelEffects:
         deviations = np.abs(posterior.residuals - np.median(posterior.residuals))
         noise = float(np.pi / 2 * deviations.mean() ** 2 + posterior.variances.mean())
         typical, _, Z = model.surface(state.fixed, np.zeros((len(model.y), model.n_effects)))
-        reach = _reach(Z @ state.root, noise) + 1e-12 * noise**0.5
-        widening = weighted_quantiles((model.y - typical) / reach, np.array([level]), reach)[0]
+
+        def multiple(errors: Floats, variances: Floats) -> float:
+            reach = _reach(variances, noise) + 1e-12 * noise**0.5
+            return float(np.quantile(errors / reach, level))
+
         return cls(
             state.effects,
             state.root,
@@ -45,12 +48,15 @@ class LevelEffects:
             state.scale,
             found.log_likelihood,
             noise,
-            float(widening),
+            multiple(*found.cavity),
+            multiple(model.y - typical, np.sum((Z @ state.root) ** 2, axis=1)),
         )
 
-    def widening_for(self, Z: Floats) -> Floats:
-        """From a typical cluster's quantile to the quantile over all clusters."""
-        return self.widening * _reach(Z @ self.root, self.noise)
+    def widening(self, variances: Floats, is_new: Flags) -> Floats:
+        """From a fitted value that is this uncertain to the quantile of a new outcome."""
+        return np.where(is_new, self.new_multiple, self.known_multiple) * _reach(
+            variances, self.noise
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +85,10 @@ class RandomEffects:
             require(own.couplings.shape == (*shape, rank), "random effects")
 
 
-def _reach(Z: Floats, noise: float) -> Floats:
-    """How much the standard deviation of a row grows when its cluster is unknown.
+def _reach(variances: Floats, noise: float) -> Floats:
+    """How much the standard deviation of an outcome grows when its effects are this uncertain.
 
-    With normal noise, the quantile over all clusters lies a normal quantile times this from the
-    typical cluster's. The multiple is fitted instead, so that it suits other noise too.
+    With normal noise, its quantile would move by a normal quantile times this. The multiple is
+    fitted instead, on rows with their own influence taken out, so that it suits other noise too.
     """
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", Z, Z) + noise) - np.sqrt(noise))
+    return np.asarray(np.sqrt(variances + noise) - np.sqrt(noise))

@@ -9,13 +9,12 @@ stays accurate when a cluster has many rows. A curve is linearised afresh in eve
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fractile.core.arrays import Floats, Indices
 from fractile.core.loss import pinball
-from fractile.regression.covariance import sum_by_cluster
 from fractile.regression.mixed.posterior import Posterior, solve_posterior
 from fractile.regression.mixed.sites import Sites, refine
 
@@ -47,12 +46,13 @@ class Pace:
         turns_back = np.sum(moves * self.last, axis=-1, keepdims=True) < 0
         self.shares = (self.shares * np.where(turns_back, 0.5, 1.2)).clip(0.02, _SHARE)
         self.last = moves
-        return self.shares
+        return np.asarray(self.shares)
 
 
 class Maximum(NamedTuple):
     state: State
     posterior: Posterior
+    cavity: tuple[Floats, Floats]
     log_likelihood: float
     converged: bool
 
@@ -113,7 +113,7 @@ class MixedModel:
         moves = found.effects @ state.root.T - state.effects
         step = found.step
         if not self.is_linear:  # a curve is only straight for a short way
-            standard = np.linalg.solve(state.root, moves.T).T
+            standard = np.asarray(np.linalg.solve(state.root, moves.T).T, np.float64)
             reach = 1 + np.linalg.norm(found.effects - standard, axis=1, keepdims=True)
             lengths = np.linalg.norm(standard, axis=1, keepdims=True)
             moves = moves * own_pace.of(standard) / np.maximum(lengths / reach, 1)
@@ -126,7 +126,7 @@ class MixedModel:
             state.sites.towards(refined.sites, _SHARE),
         )
         n_rows, lag = copies[clusters].sum(), found.residuals - (self.y - fitted)
-        distances = [
+        distances: list[Any] = [
             np.sqrt(np.abs(found.step @ np.linalg.solve(found.covariance, found.step))),
             np.sqrt(
                 np.average(lag**2 / (found.variances + 1e-6 * scale**2), weights=copies[clusters])
@@ -137,7 +137,7 @@ class MixedModel:
 
         def summarise(converged: bool) -> Maximum:
             log_likelihood = float(refined.log_evidence.sum()) + found.log_volume()
-            return Maximum(state, found, log_likelihood, converged)
+            return Maximum(state, found, refined.cavity, log_likelihood, converged)
 
         return following, float(np.max(distances)), summarise
 

@@ -1,14 +1,13 @@
 """Solve the linear mixed model that Gaussian sites make of the rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fractile.core.arrays import Floats, Indices
 from fractile.regression.covariance import sum_by_cluster
 from fractile.regression.mixed.sites import Sites
-
 
 # From `Posterior.spreads` to half the gradient of each row's variance, in the columns of [Z, X].
 Bend = Callable[[Floats], Floats]
@@ -48,7 +47,7 @@ def solve_posterior(
     pulls = precision * targets - sites.shift
     both = np.hstack([Z, X])
     sums = np.stack([sum_by_cluster(clusters, precision * z, both) for z in Z.T], axis=1)
-    spreads = np.linalg.inv(sums[..., :q] + np.eye(q))
+    spreads: Any = np.linalg.inv(sums[..., :q] + np.eye(q))
     couplings = spreads @ sums[..., q:]
     totals = sum_by_cluster(clusters, pulls, both)
     drag = sum_by_cluster(clusters, precision, bend(spreads)) if bend else np.zeros(totals.shape)
@@ -57,7 +56,7 @@ def solve_posterior(
 
     counted = (sums[..., q:] * copies[:, None, None]).reshape(-1, p).T
     weighted = X.T * (copies[clusters] * precision)
-    covariance = np.linalg.inv(weighted @ X - counted @ couplings.reshape(-1, p))
+    covariance: Any = np.linalg.inv(weighted @ X - counted @ couplings.reshape(-1, p))
     step = covariance @ (copies @ totals[:, q:] - counted @ alone.ravel())
     effects = alone - couplings @ step
 

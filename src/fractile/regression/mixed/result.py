@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -64,23 +64,24 @@ class MixedFit(QuantileFit):
         quantiles over all clusters, which have no band. If `typical`, every row gets those of a
         cluster whose effects are zero.
         """
-        return self._prediction_table(data, self._fitted(data, typical))
+        return self._prediction_table(data, self._fitted(data, "typical" if typical else "cluster"))
 
-    def _fitted(self, data: Any, is_typical: bool = False) -> Fitted:
+    def _fitted(
+        self, data: Any, of: Literal["typical", "cluster", "outcome"] = "outcome"
+    ) -> Fitted:
         rows, n_rows, surface = self._new_rows(data)
-        clusters = np.full(len(rows), NEW) if is_typical else self.random.find(data, rows)
+        clusters = np.full(len(rows), NEW) if of == "typical" else self.random.find(data, rows)
         quantiles, variances = np.empty((2, len(rows), len(self.quantiles)))
-        to_whitened = np.linalg.pinv(self.to_terms)
+        to_whitened, is_new = np.linalg.pinv(self.to_terms), clusters == NEW
         for k, own in enumerate(self.random.levels):
-            is_new = clusters == NEW
             fitted, X, Z = surface(self.estimates[k], own.effects[clusters] * ~is_new[:, None])
-            if is_typical:
+            if of == "typical":
                 quantiles[:, k], variances[:, k] = fitted, self._variances(X, k)
                 continue
-            net, added = within_clusters(
-                X, Z @ own.root, clusters, own.couplings @ to_whitened, own.spreads
-            )
-            quantiles[:, k] = fitted + own.widening_for(Z) * is_new
+            Z = Z @ own.root
+            net, added = within_clusters(X, Z, clusters, own.couplings @ to_whitened, own.spreads)
+            widening = own.widening(np.where(is_new, np.sum(Z**2, axis=1), added), is_new)
+            quantiles[:, k] = fitted + widening * (is_new | (of == "outcome"))
             variances[:, k] = np.where(is_new, np.nan, added + self._variances(net, k))
         return Fitted(rows, n_rows, quantiles, variances)
 

@@ -25,6 +25,7 @@ class Sites(NamedTuple):
 
 class Refined(NamedTuple):
     sites: Sites
+    cavity: tuple[Floats, Floats]  # means and variances: each row's residual, had it been left out
     losses: Floats  # each row's expected pinball loss
     log_evidence: Floats  # each row's share of the log-likelihood
 
@@ -52,4 +53,4 @@ def refine(
     losses = sd * ((slopes * shares * reaches).sum(axis=0) + at_zero)
     log_evidence = np.log(level * (1 - level) / scale) + log_total - _HALF_LOG_TAU
     log_evidence += ((residuals - mean) ** 2 - mean**2) / (2 * variance) - np.log(rest) / 2
-    return Refined(refined, losses, log_evidence)
+    return Refined(refined, (mean, variance), losses, log_evidence)

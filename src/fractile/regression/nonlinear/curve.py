@@ -46,8 +46,8 @@ class Curve:
         names, parameters = names_in(side), tuple(dict.fromkeys([*own, *given]))
         if unused := [name for name in parameters if name not in names or name in table]:
             raise ValueError(
-                f"start has {list_some(unused)}, but a parameter must be a name in the formula that "
-                "is not a column."
+                f"start has {list_some(unused)}, but a parameter must be a name in the formula "
+                "that is not a column."
             )
         try:
             context = resolve_names([side], [*table.columns, *parameters], {**_FUNCTIONS, **scope})
@@ -119,7 +119,7 @@ def derivatives(evaluate: Evaluate, parameters: Sequence[Any], sizes: Floats) ->
 
 
 def _spell_out(expression: str, columns: list[str]) -> tuple[str, list[str]]:
-    """`logistic(x)` gains its parameters' usual names. Also returns those of a self-starting curve."""
+    """`logistic(x)` gains its parameters' usual names. Also returns a self-starting curve's."""
     _as_factor(expression)
     call = _parse(expression)
     if not (isinstance(call, ast.Call) and (name := ast.unparse(call.func)) in SHAPES):

@@ -94,6 +94,7 @@ class CurveProblem:
 
 def identified(gradient: Floats) -> Flags:
     """Which parameters move the curve in a way that earlier ones cannot."""
-    positions = np.arange(gradient.shape[1])
-    kept = independent_columns(gradient, _DEPENDENT)[0] if np.isfinite(gradient).all() else []
-    return np.isin(positions, kept)
+    is_identified = np.zeros(gradient.shape[1], bool)
+    if np.isfinite(gradient).all():
+        is_identified[independent_columns(gradient, _DEPENDENT)[0]] = True
+    return is_identified

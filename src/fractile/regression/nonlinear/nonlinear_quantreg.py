@@ -88,7 +88,7 @@ def nonlinear_quantreg(
         warn_if_extreme(levels, sample.n)
         values = curve.encode(table.iloc[sample.rows])[0]
         problem, near = _pose(curve, values, sample, start or {})
-        fields = {
+        fields: dict[str, Any] = {
             "text": f"{left} ~ {curve.expression}",
             "terms": curve.parameters,
             "to_terms": np.eye(len(near)),
@@ -101,7 +101,8 @@ def nonlinear_quantreg(
 
         if not (is_identified := identified(problem.gradient(near))).all():
             raise ValueError(_unidentified(curve.parameters, is_identified))
-        assert groups is not None and sample.clusters is not None
+        assert groups is not None
+        assert sample.clusters is not None
         surface = curved(problem.evaluate, list(map(curve.parameters.index, random)), problem.sizes)
         model = MixedModel(
             problem.y, sample.clusters, surface, len(random), correlated, is_linear=False
@@ -166,9 +167,9 @@ def _plain_fit(
             faults.append(f"At {level:g}: {_unidentified(names, found.is_identified)}")
     if not converged.all():
         faults.append(
-            f"At {options.listed(~converged)} the fit did not converge: the loss was still falling. "
-            "Try other starting values. If a parameter is running off, the data do not reach the "
-            "part of the curve that it describes."
+            f"At {options.listed(~converged)} the fit did not converge: the loss was still "
+            "falling. Try other starting values. If a parameter is running off, the data do not "
+            "reach the part of the curve that it describes."
         )
     return NonlinearFit(
         **reading.report(options, faults, (), len(names)),
@@ -212,7 +213,7 @@ def _sandwich(
 
 def _unidentified(names: Sequence[str], is_identified: Flags) -> str:
     return (
-        f"The curve is not identified: {list_some(np.array(names)[~is_identified].tolist())} can do "
-        "nothing that the other parameters cannot. Drop a parameter, or start where the curve is "
-        "not flat."
+        f"The curve is not identified: {list_some(np.array(names)[~is_identified].tolist())} can "
+        "do nothing that the other parameters cannot. Drop a parameter, or start where the curve "
+        "is not flat."
     )

@@ -45,7 +45,7 @@ def _start_biexponential(x: Floats, y: Floats) -> list[float]:
 def _search(
     x: Floats, y: Floats, grid: Iterable[tuple[float, ...]], parts: Callable[..., object]
 ) -> tuple[tuple[float, ...], Floats]:
-    """The best point of a grid, and there the amounts of the parts, in which the curve is linear."""
+    """The best point of a grid, and there the amounts of the parts that the curve adds up."""
     rows, points = np.argsort(x)[evenly_spaced(len(x), _MOST_ROWS)], list(grid)
     x, y = x[rows], y[rows]
     columns, weights = (
