@@ -1,4 +1,4 @@
-"""Censored, endogenous, clustered, nonlinear and very wide data: beside R, and against the truth."""
+"""Censored, endogenous, clustered, nonlinear and very wide data: beside R, and the truth."""
 
 import time
 import warnings

@@ -123,3 +123,20 @@ def test_series_are_drawn_over_their_times():
         len(plot.value_at_risk(y, np.zeros(300), fourth).collections[1].get_offsets())
         == (y < 0).sum()
     )
+
+
+def test_special_plots_draw_what_the_models_predict(veteran, soybean):
+    X, time, event = veteran
+    forest = fr.survival.SurvivalForest(20, random_state=0).fit(X, time, event=event)
+    line = plot.survival_curves(forest, X[:2], ax=Figure().add_subplot()).lines[1]
+    assert_allclose(line.get_ydata(), forest.predict_survival(X[:2], line.get_xdata())[1])
+
+    fit = fr.nonlinear_quantreg(
+        "weight ~ logistic(Time)", soybean, groups="Plot", random="asymptote"
+    )
+    line = plot.cluster_curves(fit, soybean, "Time", Figure().add_subplot()).lines[-1]
+    assert_allclose(line.get_ydata(), fit.predict({"Time": line.get_xdata()}).estimate)
+
+    chart = fr.GrowthChart([0.1, 0.9]).fit(soybean.Time, soybean.weight)
+    line = plot.growth_chart(chart, [20, 30], [1, 2], Figure().add_subplot()).lines[1]
+    assert_allclose(line.get_ydata(), chart.predict_quantiles(line.get_xdata())[:, 1])

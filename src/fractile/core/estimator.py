@@ -35,6 +35,7 @@ class QuantileModel(RegressorMixin, BaseEstimator, ABC):
 
     _parameter_constraints: ClassVar[dict[str, Any]]
     _fits_each_level: ClassVar[bool] = False  # then a list of `quantiles` is all that it answers
+    _is_censored: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self: ...

@@ -15,7 +15,7 @@ from fractile.core.intake import read_target, read_weights
 from fractile.core.levels import SCORING_LEVELS, tail_levels
 from fractile.core.schema import locate_columns
 from fractile.core.text import name_of
-from fractile.core.wrappers import predict_distribution
+from fractile.core.wrappers import final_model, is_quantile_model, predict_distribution
 from fractile.evaluation.coverage import ScoredRows
 from fractile.evaluation.result import Evaluation
 
@@ -43,6 +43,11 @@ def evaluate(
         Also break coverage down by these. A quantity with many values is cut into quintiles.
     sample_weight : the rows' weights
     """
+    if is_quantile_model(model) and final_model(model)._is_censored:
+        raise TypeError(
+            "evaluate takes outcomes as exact. For censored times use the model's score, or "
+            "fractile.survival.pinball and concordance."
+        )
     predicted = predict_distribution(model, X)
     target, y = name_of(y), read_target(y, len(predicted))
     weights = read_weights(sample_weight, len(y))

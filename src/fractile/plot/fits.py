@@ -84,4 +84,6 @@ def cluster_curves(fit: QuantileFit, data: Any, feature: str, ax: Axes | None = 
     grid, curves = along(table)
     for level, curve, look in zip(fit.quantiles, curves.T, style.line_styles(), strict=False):
         ax.plot(grid, curve, **look, linewidth=2, label=f"Quantile {level:g}")
-    return style.finish(ax, style.label(feature), style.label(left_side(fit.text)))
+    has_others = any(name != feature for part in fit._inputs for name in part.columns)
+    held = " (thick curves: other columns as in the first row)" if has_others else ""
+    return style.finish(ax, style.label(feature) + held, style.label(left_side(fit.text)))

@@ -98,9 +98,15 @@ def screening(screen: QuantileScreen, ax: Axes | None = None) -> Axes:
     for place, j in zip(places, order[:_MOST_NAMED], strict=False):
         name = style.label(screen.schema_.features[j].name)
         ax.annotate(
-            name, (place, scores[j]), (4, 3), textcoords="offset points", fontsize="x-small"
+            name,
+            (place, scores[j]),
+            (2, 4),
+            textcoords="offset points",
+            rotation=60,
+            fontsize="x-small",
         )
     ax.set_xscale("log")
+    ax.margins(y=0.1)
     return style.finish(ax, "Rank", "Share of the loss removed")
 
 
@@ -134,5 +140,7 @@ def records(model: Records, values: ArrayLike, n_ahead: int = 3, ax: Axes | None
 
 def _bands(ax: Axes, x: Floats, table: Floats) -> None:
     ax.fill_between(x, table[:, 0], table[:, 4], **style.BAND, label=style.interval_label(0.9))
-    ax.fill_between(x, table[:, 1], table[:, 3], **style.BAND, label=style.interval_label(0.5))
+    ax.fill_between(
+        x, table[:, 1], table[:, 3], color=style.SKY, linewidth=0, label=style.interval_label(0.5)
+    )
     ax.plot(x, table[:, 2], color=style.BLUE, label="Median")

@@ -12,6 +12,7 @@ from fractile.survival.metrics import as_uncensored
 
 
 class SurvivalModel(QuantileModel):
+    _is_censored = True
     __metadata_request__fit: ClassVar = {"event": True}
     __metadata_request__score: ClassVar = {"event": True}
 
