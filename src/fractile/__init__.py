@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fractile import datasets as datasets
     from fractile import distortions as distortions
+    from fractile import distributed as distributed
     from fractile import metrics as metrics
     from fractile import plot as plot
     from fractile import survival as survival
@@ -63,7 +64,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import NumPy or numba.
-_MODULES = ("datasets", "distortions", "metrics", "plot", "survival", "timeseries")
+_MODULES = ("datasets", "distortions", "distributed", "metrics", "plot", "survival", "timeseries")
 _HOMES = {
     "AutoQuantileRegressor": "models.auto",
     "BoostedQuantileRegressor": "models.boosted",
@@ -105,7 +106,7 @@ _HOMES = {
     "save": "storage.archive",
     "varying_quantreg": "regression.varying",
 }
-__all__ = [*_MODULES, *_HOMES]
+__all__ = [name for name in (*_MODULES, *_HOMES) if name != "distributed"]  # it needs an extra
 
 
 def __getattr__(name: str) -> Any:

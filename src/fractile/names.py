@@ -17,7 +17,7 @@ from fractile.models.residual import ResidualQuantileRegressor
 from fractile.models.screened_forest import ScreenedForestQuantileRegressor
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.regression.instruments.result import InstrumentedFit
-from fractile.regression.linear_fit import LinearFit
+from fractile.regression.linear_fit import ExactFit, LinearFit
 from fractile.regression.mixed.result import LinearMixedFit
 from fractile.regression.nonlinear.result import NonlinearFit, NonlinearMixedFit
 from fractile.regression.varying import VaryingFit
@@ -50,6 +50,7 @@ SPECIAL_MODELS = {  # for other data than any table and one number a row
     "survival-forest": SurvivalForest,
 }
 FITS = {  # results that are not estimators
+    "distributed-quantreg": ExactFit,
     "ivquantreg": InstrumentedFit,
     "mixed-quantreg": LinearMixedFit,
     "nonlinear-mixed-quantreg": NonlinearMixedFit,

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fractile.solver import exact
+from fractile.solver import exact, finish
 from fractile.solver.fitting import Data, pose
 from fractile.solver.problem import SolverError
 from tests.solver.oracle import highs_loss, summed_loss, with_ones
@@ -121,7 +121,7 @@ def test_a_fit_that_is_not_optimal_is_never_returned(monkeypatch):
         found = solve_band(*arguments)
         return found._replace(coefficients=found.coefficients + 1e-6)
 
-    solve_band = exact.solve_band
-    monkeypatch.setattr(exact, "solve_band", slightly_off)
+    solve_band = finish.solve_band
+    monkeypatch.setattr(finish, "solve_band", slightly_off)
     with pytest.raises(SolverError, match="could not be proved optimal"):
         fit(tall(3000), 0.5)

@@ -239,3 +239,27 @@ def test_weighted_loss_estimates_the_uncensored_loss():
 def test_bad_outcomes_are_named(time, event, message):
     with pytest.raises(ValueError, match=message):
         linear().fit([[1], [2], [4]], time, event=event)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CensoredQuantileRegressor(),
+        CensoredQuantileRegressor(forest()),
+        SurvivalForest(50, random_state=0),
+    ],
+)
+def test_a_trial_too_short_for_a_median_gives_next_to_none(model):
+    known = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, true, lost = rng.normal(size=(300, 5)), rng.exponential(20, 300), rng.uniform(0, 8, 300)
+        model.fit(X, np.minimum(true, lost), event=true < lost)
+        known.append(np.isfinite(model.predict_quantiles(X, [0.5, 0.9])).mean(axis=0))
+    assert (np.mean(known, axis=0) <= [0.05, 0]).all()
+
+
+def test_survival_at_the_very_end_of_a_study_is_known():
+    X, time, event = log_normal(3000, slope=0, censoring=lambda x, rng: np.full(len(x), np.e))
+    model = CensoredQuantileRegressor().fit(X, time, event=event)
+    assert_allclose(model.predict_survival([[0.5]], [np.e, 3]), [[0.5, np.nan]], atol=0.03)

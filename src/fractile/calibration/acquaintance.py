@@ -33,6 +33,10 @@ class Acquaintance:
         offsets = np.cumsum([part.shape[1] for part in parts])
         return cls(np.array(columns, np.int64), offsets, np.hstack(parts))
 
+    @classmethod
+    def with_everything(cls, n_members: int) -> "Acquaintance":
+        return cls(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty((n_members, 0), bool))
+
     def mean(self, predictions: Floats, matrix: Floats) -> Floats:
         """`predictions` has shape (n_members, n_rows)."""
         n_new = self.count_new(matrix)

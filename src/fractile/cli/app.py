@@ -42,6 +42,9 @@ Kind = Annotated[str, Option(help="Interval kind: equal-tailed, shortest or high
 DropMissing = Annotated[bool, Option("--drop-missing", help="Skip rows that have no target.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if the file leaves doubt.")]
 DateFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y, if the file leaves doubt.")]
+Scheduler = Annotated[
+    str | None, Option(help="A Dask scheduler's address, or local. The data is then Parquet.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -89,6 +92,7 @@ def fit(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Fit a model and save it."""
@@ -99,7 +103,14 @@ def fit(
 
     estimator = build_model(model, transform, settings or [])
     roles = Roles(target, weight, group, Selection(features, ignore, categorical), drop_missing)
-    fit_and_save(estimator, Reader(data, decimal, date_format), roles, output, report, as_json)
+    if scheduler:
+        from fractile.cli.cluster import fit_on_cluster, refuse
+
+        refuse(transform=transform, group=group, report=report)
+        return fit_on_cluster(estimator, data, roles, output, as_json, scheduler)
+    return fit_and_save(
+        estimator, Reader(data, decimal, date_format), roles, output, report, as_json
+    )
 
 
 @app.command(epilog="Example: fractile compare homes.csv --target price --models boosted,forest")
@@ -145,13 +156,19 @@ def predict(
     kind: Kind = "equal-tailed",
     decimal: Decimal = None,
     date_format: DateFormat = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Add quantiles and an interval to each row of a file."""
     from fractile.cli.predict import predict_file
     from fractile.cli.reading import Reader
 
-    predict_file(
+    if scheduler:
+        from fractile.cli.cluster import predict_on_cluster, refuse
+
+        refuse(json=as_json)
+        return predict_on_cluster(model, data, output, quantiles, coverage, kind, scheduler)
+    return predict_file(
         model, Reader(data, decimal, date_format), output, quantiles, coverage, kind, as_json
     )
 
@@ -201,26 +218,33 @@ def regress(
     decimal: Decimal = None,
     date_format: DateFormat = None,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Fit a linear quantile regression, with standard errors."""
     from fractile.cli.reading import Reader
     from fractile.cli.regress import regress_file
 
-    regress_file(
+    shared = {"quantiles": quantiles.split(","), "weights": weight, "confidence": confidence}
+    if scheduler:
+        from fractile.cli.cluster import refuse, regress_on_cluster
+
+        refuse(se=se != "nid", cluster=cluster, weight_type=weight_type != "sampling")
+        return regress_on_cluster(
+            data, formula, categorical, output, report, as_json, scheduler, **shared
+        )
+    return regress_file(
         Reader(data, decimal, date_format),
         formula,
         categorical or [],
         output,
         report,
         as_json,
-        quantiles=quantiles.split(","),
         se=se,
         cluster=cluster,
-        weights=weight,
         weight_type=weight_type,
-        confidence=confidence,
         n_boot=n_boot,
+        **shared,
     )
 
 

@@ -30,7 +30,7 @@ def evaluate_file(
     features = [feature.name for feature in columns.values()]
     if reader.find(target) in columns:
         raise ValueError(f"{target!r} is one of the model's features, so it cannot be the target.")
-    by = find_all(reader, by)
+    by = find_all(list(reader.types), by)
     for column in by:
         columns.setdefault(column, Feature(column, reader.kind_of(column)))
     table, y, weights, _ = read_examples(reader, columns, target, weight, drop_missing)

@@ -57,10 +57,21 @@ def read_examples(
 
 def load_for(reader: Reader, path: Path) -> Any:
     """A model of tables, whose way of reading each column the reader then follows."""
-    model, reader.training_spellings = load_with_spellings(path)
+    model, reader.training_spellings = load_table_model(path)
+    return model
+
+
+def load_table_model(path: Path) -> tuple[Any, dict[str, str]]:
+    model, spellings = load_with_spellings(path)
     if not isinstance(model, QuantileModel | QuantileFit):
         raise ValueError(f"{path} is a time-series model. Use it from Python, with fractile.load.")
-    return model
+    return model, spellings
+
+
+def needed_columns(model: Any) -> list[str]:
+    if isinstance(model, QuantileFit):
+        return list(model.columns)
+    return [feature.name for feature in model.schema_.features]
 
 
 def model_columns(reader: Reader, model: Any) -> dict[str, Feature]:

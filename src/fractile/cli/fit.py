@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -48,19 +48,43 @@ def fit_and_save(
     save(model, output, spellings=reader.spellings)
     written(page, report)
 
-    gaps, entries = (
-        training.X.isna().sum(),
-        getattr(getattr(model, "model_", model), "entries_", ()),
+    gaps = {name: int(count) for name, count in training.X.isna().sum().items()}
+    facts = Facts(
+        str(training.y.name), len(training.y), training.n_dropped, gaps, training.left_out
     )
+    print_summary(model, facts, reader.spellings, output, report, as_json)
+
+
+class Facts(NamedTuple):
+    target: str
+    n_rows: int
+    n_dropped: int
+    gaps: dict[str, int]  # where they were counted
+    left_out: dict[str, str]
+
+
+def print_summary(
+    model: Any,
+    facts: Facts,
+    spellings: dict[str, str],
+    output: Path,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    entries = getattr(getattr(model, "model_", model), "entries_", ())
     summary = {
-        "target": training.y.name,
-        "n_rows": len(training.y),
-        "n_dropped": training.n_dropped,
+        "target": facts.target,
+        "n_rows": facts.n_rows,
+        "n_dropped": facts.n_dropped,
         "features": {
-            f.name: {"kind": f.kind, "read_as": _describe(f, reader), "n_gaps": int(gaps[f.name])}
+            f.name: {
+                "kind": f.kind,
+                "read_as": _describe(f, spellings),
+                "n_gaps": facts.gaps.get(f.name),
+            }
             for f in model.schema_.features
         },
-        "left_out": training.left_out,
+        "left_out": facts.left_out,
         "leaderboard": list(map(dataclasses.asdict, entries)),
         "model": str(output),
         "report": report and str(report),
@@ -101,7 +125,7 @@ def _report(model: Any, training: Training) -> str:
 
 
 def _as_text(summary: dict[str, Any]) -> str:
-    rows = [[name, f["read_as"], f"{f['n_gaps']:,}"] for name, f in summary["features"].items()]
+    rows = [[name, f["read_as"], number(f["n_gaps"])] for name, f in summary["features"].items()]
     rows += [[column, f"{why}, left out", ""] for column, why in summary["left_out"].items()]
     parts = [table([["Feature", "Read as", "Gaps"], *rows], n_left=2)]
     if "an id" in summary["left_out"].values():
@@ -136,9 +160,9 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
     return name, value
 
 
-def _describe(feature: Feature, reader: Reader) -> str:
+def _describe(feature: Feature, spellings: dict[str, str]) -> str:
     if feature.kind == "category":
         return f"{len(feature.categories):,} categories"
-    spelling = reader.spellings.get(feature.name, ".")
+    spelling = spellings.get(feature.name, ".")
     shown = {".": "", ",": ", decimal comma", ISO: ""}.get(spelling, f", as {spelling}")
     return feature.kind + shown

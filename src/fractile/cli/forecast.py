@@ -83,7 +83,10 @@ def forecast_file(
 
 
 def _read(reader: Reader, question: Question) -> tuple[pd.Series, pd.DataFrame | None]:
-    time, target, *features = *map(reader.find, question[:2]), *find_all(reader, question.features)
+    time, target, *features = (
+        *map(reader.find, question[:2]),
+        *find_all(list(reader.types), question.features),
+    )
     if len({time, target, *features}) < 2 + len(features):
         raise ValueError("--time, --target and each --features must be different columns.")
     columns = {column: Feature(column, reader.kind_of(column)) for column in features}

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fractile.cli.examples import load_for, model_columns
@@ -14,7 +13,7 @@ from fractile.cli.reading import Reader
 from fractile.cli.source import check_destinations, identifier
 from fractile.cli.writing import check_table_name, is_parquet, write_rows
 from fractile.core.arrays import Floats
-from fractile.core.levels import check_levels, level_names, tail_levels
+from fractile.core.levels import answer_names, check_levels
 from fractile.core.progress import show_progress
 
 
@@ -28,7 +27,7 @@ def predict_file(
     as_json: bool,
 ) -> None:
     levels = pd.unique(check_levels(quantiles.split(","), "--quantiles"))
-    names = [*level_names(levels), "lower", "upper"]
+    names = answer_names(levels)
     for column in reader.types:
         if column.lower() in names:
             raise ValueError(f"{reader.name} already has a column {column!r}. Rename or remove it.")
@@ -54,12 +53,7 @@ def _predict(
     features, unseen = model_columns(reader, model), Counter[str]()
     n_batches = reader.count_batches() if sys.stderr.isatty() else None
     for batch in show_progress(reader.batches(features), n_batches, "Predicting"):
-        predicted = model.predict_distribution(batch)
-        if kind == "equal-tailed":  # one pass through the model gives both
-            predicted[:0].interval(coverage)  # for its warning about too few training rows
-            yield predicted.quantile([*levels, *tail_levels(coverage)])
-        else:
-            yield np.hstack([predicted.quantile(levels), predicted.interval(coverage, kind)])
+        yield model.predict_distribution(batch)._quantiles_and_interval(levels, coverage, kind)
         for feature in features.values():
             if feature.categories:
                 labels = batch[feature.name].dropna()

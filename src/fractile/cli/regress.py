@@ -14,6 +14,7 @@ from fractile.core.schema import Feature
 from fractile.regression.expressions import names_in
 from fractile.regression.formula import split_formula
 from fractile.regression.quantreg import quantreg
+from fractile.regression.result import QuantileFit
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -28,7 +29,7 @@ def regress_file(
     **options: Any,
 ) -> None:
     check_destinations([output, report], reader.path)
-    labelled = find_all(reader, categorical)
+    labelled = find_all(list(reader.types), categorical)
     sides = split_formula(formula, [column for column in reader.types if column not in INDEX_NAMES])
     functions = {*TRANSFORMS, *dir(builtins)} - set(reader.types)
     names = [name for side in sides for name in names_in(side) if name not in functions]
@@ -44,7 +45,10 @@ def regress_file(
         }
     )
 
-    fit = quantreg(formula, table, random_state=0, **options)
+    publish_fit(quantreg(formula, table, random_state=0, **options), output, report, as_json)
+
+
+def publish_fit(fit: QuantileFit, output: Path | None, report: Path | None, as_json: bool) -> None:
     tidy = fit.tidy()
     if report:
         fit.to_html(report)

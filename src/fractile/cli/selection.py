@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fractile.cli.reading import Reader
-from fractile.cli.source import INDEX_NAMES
+from fractile.cli.source import INDEX_NAMES, find_column
 from fractile.core.schema import Feature
 
 _ID_NAMES = {"#", "case", "idx", "index", "line", "obs", "row", "rownames"}
@@ -22,7 +22,7 @@ class Selection(NamedTuple):
     categorical: list[str] | None
 
     def features(self, reader: Reader, reserved: list[str]) -> dict[str, Feature]:
-        only, ignored, labelled = (find_all(reader, names) for names in self)
+        only, ignored, labelled = (find_all(list(reader.types), names) for names in self)
         for column in set(only) & set(reserved):
             raise ValueError(f"{column!r} has another role, so it cannot be among --features.")
         return {
@@ -32,9 +32,9 @@ class Selection(NamedTuple):
         }
 
 
-def find_all(reader: Reader, options: list[str] | None) -> list[str]:
-    lists = ([names] if names in reader.types else names.split(",") for names in options or [])
-    return list(dict.fromkeys(reader.find(name) for names in lists for name in names))
+def find_all(columns: list[str], options: list[str] | None) -> list[str]:
+    lists = ([names] if names in columns else names.split(",") for names in options or [])
+    return list(dict.fromkeys(find_column(name, columns) for names in lists for name in names))
 
 
 def reasons_to_leave_out(table: pd.DataFrame, were_named: bool) -> dict[str, str]:

@@ -53,14 +53,7 @@ class Source:
                 raise ValueError(f"{self.name} has a header but no rows.")
 
     def find(self, name: str) -> str:
-        """The column called `name`, whatever its letter case and the spaces in and around it."""
-        if name in self.types:
-            return name
-        alike = [column for column in self.types if _folded(column) == _folded(name)]
-        if len(alike) == 1:
-            return alike[0]
-        names = list(self.types)
-        return names[locate_columns([name], names)[0]]
+        return find_column(name, list(self.types))
 
     def count_rows(self) -> int:
         with self.reading():
@@ -100,6 +93,14 @@ class Source:
             f"columns = {{{columns}}}, hive_partitioning = false, compression = 'none') "
             "WHERE trim(concat(*COLUMNS(*))) != ''"
         )
+
+
+def find_column(name: str, columns: list[str]) -> str:
+    """The column called `name`, whatever its letter case and the spaces in and around it."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if _folded(column) == _folded(name)]
+    return alike[0] if len(alike) == 1 else columns[locate_columns([name], columns)[0]]
 
 
 def check_destinations(outputs: list[Path | None], *inputs: Path) -> None:

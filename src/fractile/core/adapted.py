@@ -69,5 +69,5 @@ class FixedLevels(AdaptedDistribution):
     def _refusal(self, wanted: str) -> ValueError:
         return ValueError(
             f"This model was fitted at quantiles={self.levels.tolist()} only, so it cannot give "
-            f"{wanted}. Add the levels you need, or fit with quantiles=None to get any."
+            f"{wanted}. Fit it with the levels you need; most models take quantiles=None for any."
         )

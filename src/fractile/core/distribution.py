@@ -138,6 +138,13 @@ class Distribution(ABC):
         end = float(level > 0.5)
         return self._integrate(lambda rows, levels, q: q, end + (level - end) * _CELL_EDGES)
 
+    def _quantiles_and_interval(
+        self, levels: Floats, coverage: float, kind: IntervalKind
+    ) -> Floats:
+        if kind == "equal-tailed":  # one pass through the model gives both
+            return self.quantile([*levels, *tail_levels(self._check_coverage(coverage))])
+        return np.hstack([self.quantile(levels), self.interval(coverage, kind)])
+
     def _integrate(
         self, integrand: Callable[[slice, Floats, Floats], Floats], edges: Floats = _CELL_EDGES
     ) -> Floats:

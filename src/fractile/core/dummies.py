@@ -1,12 +1,13 @@
 """Turn features into the columns of a linear model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from fractile.core.arrays import Floats, require
+from fractile.core.arrays import Floats, Indices, require
 from fractile.core.schema import Features, Schema
 
 _MOST_DENSE_DUMMIES = 50
@@ -31,14 +32,22 @@ class Dummies:
             column = matrix[:, [j]].toarray() if scipy.sparse.issparse(matrix) else matrix[:, j]
             present = column[~np.isnan(column)]
             means[j] = (present / len(present)).sum()
-        parts = []
-        for j, first in enumerate(_first_dummies(schema, has_intercept)):
-            if first is None:
-                parts.append(means[j : j + 1])
-            else:
-                codes = matrix[:, j][~np.isnan(matrix[:, j])].astype(np.int64)
-                counts = np.bincount(codes, minlength=len(schema.features[j].categories))
-                parts.append(counts[first:] / max(len(codes), 1))
+        counts = {
+            j: np.bincount(matrix[:, j][~np.isnan(matrix[:, j])].astype(np.int64), minlength=size)
+            for j, size in enumerate(schema.n_categories())
+            if size
+        }
+        return cls.of_tallies(schema, means, counts, has_intercept)
+
+    @classmethod
+    def of_tallies(
+        cls, schema: Schema, means: Floats, counts: Mapping[int, Indices], has_intercept: bool
+    ) -> "Dummies":
+        """From each column's mean, and the count of each category in those that have any."""
+        parts = [
+            means[j : j + 1] if first is None else counts[j][first:] / max(counts[j].sum(), 1)
+            for j, first in enumerate(_first_dummies(schema, has_intercept))
+        ]
         return cls(np.concatenate(parts), has_intercept)
 
     def names(self, schema: Schema) -> list[str]:

@@ -15,7 +15,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` if the block succeeds."""
     check_output(path)
     target = Path(path).resolve()
-    temporary = target.with_name(f".fractile-{secrets.token_hex(6)}.tmp")
+    temporary = _beside(target)
     try:
         temporary.touch()
         if target.exists():
@@ -26,6 +26,21 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: PathLike) -> Iterator[Path]:
+    """The same for a folder, which must be new: nobody's files are deleted to make room."""
+    if Path(path).exists():
+        raise FileExistsError(f"{path} already exists. Name a new folder.")
+    check_output(path)
+    temporary = _beside(Path(path).resolve())
+    try:
+        temporary.mkdir()
+        yield temporary
+        temporary.rename(path)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 def written(text: str, path: PathLike | None) -> str:
@@ -42,3 +57,7 @@ def check_output(path: PathLike) -> None:
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+
+
+def _beside(target: Path) -> Path:
+    return target.with_name(f".fractile-{secrets.token_hex(6)}.tmp")

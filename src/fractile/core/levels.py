@@ -41,6 +41,11 @@ def level_names(levels: Floats) -> list[str]:
     return [f"q{level}" for level in levels]
 
 
+def answer_names(levels: Floats) -> list[str]:
+    """The columns that a prediction adds to a table."""
+    return [*level_names(levels), "lower", "upper"]
+
+
 def tail_levels(coverage: float) -> Floats:
     """The ends of the equal-tailed interval, rounded so that 0.9 gives exactly 0.05 and 0.95."""
     tail = (1 - check_level(coverage, "coverage")) / 2

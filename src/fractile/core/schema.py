@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +21,12 @@ class Feature:
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()  # the commonest first
+
+    @classmethod
+    def of_counts(cls, name: str, counts: Iterable[tuple[str, int]]) -> "Feature":
+        # Ties go by label, so that the order of the rows does not matter.
+        ranked = sorted((-count, label) for label, count in counts)
+        return cls(name, "category", tuple(dict.fromkeys(label for _, label in ranked)))
 
     def encode(self, column: Column) -> Floats:
         if self.kind == "category":
@@ -172,11 +178,10 @@ def _learn_feature(column: Column, name: str, has_own_dtype: bool) -> Feature:
         return Feature(name, kind)
     positions, labels = as_labels(column)
     counts = np.bincount(positions[positions >= 0], minlength=len(labels))
-    # Ties go by label, so that the order of the rows does not matter.
-    ranked = [label for _, label in sorted(zip((-counts).tolist(), labels, strict=True))]
+    feature = Feature.of_counts(name, zip(labels, counts.tolist(), strict=True))
     if not isinstance(column, pd.Categorical):
-        _warn_if_numeric(name, ranked[:200])
-    return Feature(name, kind, tuple(dict.fromkeys(ranked)))
+        _warn_if_numeric(name, list(feature.categories[:200]))
+    return feature
 
 
 def _warn_if_numeric(name: str, labels: list[str]) -> None:

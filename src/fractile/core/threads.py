@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
 import threading
@@ -63,6 +64,23 @@ def run_evenly(
             return work(task)
 
     return run_tasks(run, tasks, n_jobs)
+
+
+def run_anywhere(
+    work: Callable[[Task], Result], tasks: Sequence[Task], here: Callable[[], Iterator[Result]]
+) -> Iterator[Result]:
+    """On the workers of a joblib backend that the user turned on, as Dask's; else `here()`."""
+    if _is_worker() or (n_workers := joblib.effective_n_jobs(None)) <= 1:
+        return here()
+
+    def run(batch: Sequence[Task]) -> list[Result]:
+        with serial_blas():
+            return [work(task) for task in batch]
+
+    # Each batch carries a copy of the data.
+    batches = [tasks[part] for part in row_blocks(len(tasks), -(-len(tasks) // (2 * n_workers)))]
+    results = joblib.Parallel(return_as="generator")(map(joblib.delayed(run), batches))
+    return itertools.chain.from_iterable(results)
 
 
 def _is_worker() -> bool:

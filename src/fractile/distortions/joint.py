@@ -15,7 +15,7 @@ from fractile.distortions.families import Clayton, Conditional, Gaussian, Ordere
 
 CopulaName = Literal["gaussian", "clayton", "independent"]
 
-_EDGE = 1e-15
+_EDGE, _RAREST = 1e-16, 1e-12
 
 
 class Predictor(ABC):
@@ -55,8 +55,13 @@ class Joint(Predictor):
 
     def predict_distribution(self, x: ArrayLike) -> Distribution:
         """The distribution of y for each x."""
-        shares = self.x_law.cdf(read_within(x, self.x_law)).clip(_EDGE, 1 - _EDGE)
-        return _Given(self, shares[:, None])
+        values = read_within(x, self.x_law)
+        shares = self.x_law.cdf(values)
+        for value in values[shares > 1 - _RAREST][:1]:
+            raise ValueError(
+                f"Under its law, an x of {value:g} is all but impossible. Use a longer-tailed law."
+            )
+        return _Given(self, shares.clip(1e-300)[:, None])
 
 
 def fit_copula(
@@ -86,6 +91,8 @@ def fit_ordered_pairs(
 
 def fit_law(law: Any, values: Floats) -> Any:
     """A family that starts at its location, such as the gamma, starts at zero."""
+    if isinstance(getattr(law, "dist", law), stats.rv_discrete):
+        raise TypeError("The law must be continuous, such as stats.gamma.")
     if not isinstance(law, stats.rv_continuous):
         read_within(values, law)
         return law
@@ -97,7 +104,8 @@ def fit_law(law: Any, values: Floats) -> Any:
 
 
 def read_within(x: ArrayLike, law: Any) -> Floats:
-    values = np.asarray(x)
+    if (values := np.asarray(x)).size == 0:
+        return np.empty(0)
     values = read_vector(values.ravel() if values.shape[1:] in ((), (1,)) else values, "x", None)
     low, high = law.support()
     for value in values[(values < low) | (values > high)][:1]:

@@ -1,7 +1,6 @@
 """How often intervals cover, overall and within groups of rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +36,19 @@ class Breakdown:
     degrees_of_freedom: int
     p_value: float
 
+    @classmethod
+    def of(cls, tallies: dict[str, Floats]) -> "Breakdown":
+        labels = [label for label, tally in tallies.items() if tally[0]]
+        groups = coverages(np.array([tallies[label] for label in labels]))
+        sizes = np.array([group.effective_rows for group in groups])
+        rates = np.array([group.observed for group in groups])
+        pooled = np.average(rates, weights=sizes)
+        variance = pooled * (1 - pooled)
+        statistic = float(sizes @ (rates - pooled) ** 2 / variance) if variance > 1e-15 else 0.0
+        freedom = len(groups) - 1
+        p_value = float(chdtrc(freedom, statistic)) if freedom else 1.0
+        return cls(dict(zip(labels, groups, strict=True)), statistic, freedom, p_value)
+
     def largest(self, at_most: int) -> dict[str, Coverage]:
         """The largest groups, in their usual order."""
         kept = set(sorted(self.groups, key=lambda label: -self.groups[label].n_rows)[:at_most])
@@ -71,52 +83,51 @@ class ScoredRows:
         return self.take(order[evenly_spaced(len(order), at_most)])
 
     def overall(self) -> Coverage:
-        return self._tally(np.zeros(len(self.y), np.int64))[0]
+        return coverages(self.tally(np.zeros(len(self.y), np.int64), 1))[0]
 
     def break_down(self, column: Column, name: str) -> Breakdown:
-        return self._compare(*_group(column, name))
+        return Breakdown.of(self.tally_by(*group_rows(column, name)))
 
     def break_down_by_prediction(self) -> Breakdown:
-        return self._compare(*_quintiles(self.prediction, are_dates=False))
+        return Breakdown.of(self.tally_by(*quintiles(self.prediction, are_dates=False)))
 
-    def _compare(self, positions: Indices, labels: list[str]) -> Breakdown:
-        positions = np.where(positions < 0, len(labels), positions)
-        labels = [*labels, "(missing)"]
-        used, positions = np.unique(positions, return_inverse=True)
-        groups = self._tally(positions)
-        sizes = np.array([group.effective_rows for group in groups])
-        rates = np.array([group.observed for group in groups])
-        pooled = np.average(rates, weights=sizes)
-        variance = pooled * (1 - pooled)
-        statistic = float(sizes @ (rates - pooled) ** 2 / variance) if variance > 1e-15 else 0.0
-        freedom = len(groups) - 1
-        p_value = float(chdtrc(freedom, statistic)) if freedom else 1.0
-        named = {labels[position]: group for position, group in zip(used, groups, strict=True)}
-        return Breakdown(named, statistic, freedom, p_value)
+    def tally_by(self, positions: Indices, labels: list[str]) -> dict[str, Floats]:
+        """A position of -1 is a gap."""
+        tallies = self.tally(np.where(positions < 0, len(labels), positions), len(labels) + 1)
+        return dict(zip([*labels, "(missing)"], tallies, strict=True))
 
-    def _tally(self, groups: Indices) -> list[Coverage]:
-        totals = np.bincount(groups, self.weights)
-        sizes = totals**2 / np.bincount(groups, self.weights**2)
+    def tally(self, groups: Indices, n_groups: int) -> Floats:
+        """A row of sums for each group. Those of separate sets of rows add up."""
+        widths, is_positive = self.upper - self.lower, (self.prediction > 0).all()
+        relative = widths / self.prediction if is_positive else np.nan
+        values = (
+            1,
+            self.weights,
+            self.is_covered,
+            self.y < self.lower,
+            self.y > self.upper,
+            widths,
+            relative,
+        )
+        sums = [np.bincount(groups, self.weights * value, n_groups) for value in values]
+        return np.column_stack([np.bincount(groups, minlength=n_groups), *sums])
 
-        def mean(values: Any) -> Floats:
-            return np.asarray(np.bincount(groups, self.weights * values) / totals)
 
-        lower, upper = self.intervals.T
-        below, above = self.y < lower, self.y > upper
-        observed = mean(self.is_covered)
-        positive = (self.prediction > 0).all()
-        columns = [
-            np.bincount(groups),
-            sizes,
-            observed,
-            *wilson_interval(observed, sizes),
-            mean(below),
-            mean(above),
-            mean(upper - lower),
-            mean((upper - lower) / self.prediction) if positive else np.full(len(totals), None),
-        ]
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [Coverage(*row) for row in rows]
+def coverages(tallies: Floats) -> list[Coverage]:
+    counts, totals, squares, *sums = tallies.T
+    sizes, (observed, below, above, width, relative) = totals**2 / squares, sums / totals
+    relative = np.full(len(totals), None) if np.isnan(relative).any() else relative
+    columns = (
+        counts.astype(int),
+        sizes,
+        observed,
+        *wilson_interval(observed, sizes),
+        below,
+        above,
+        width,
+        relative,
+    )
+    return [Coverage(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
 def wilson_interval(rate: Floats, n_rows: Floats) -> tuple[Floats, Floats]:
@@ -127,18 +138,26 @@ def wilson_interval(rate: Floats, n_rows: Floats) -> tuple[Floats, Floats]:
     )
 
 
-def _group(column: Column, name: str) -> tuple[Indices, list[str]]:
+def group_rows(column: Column, name: str) -> tuple[Indices, list[str]]:
     """Each row's group (-1 for a gap) and the labels: a quantity's quintiles, or its values."""
-    kind = kind_of(column, name)
+    if is_continuous(column, name):
+        kind = kind_of(column, name)
+        return quintiles(as_numbers(column, kind), are_dates=kind == "date")
     ordered = pd.Series(column).dropna().drop_duplicates().sort_values()
-    if kind == "category" or len(ordered) <= _FEW_VALUES:
-        return pd.Index(ordered).get_indexer(column), as_labels(ordered)[1]
-    return _quintiles(as_numbers(column, kind), are_dates=kind == "date")
+    return pd.Index(ordered).get_indexer(column), as_labels(ordered)[1]
 
 
-def _quintiles(values: Floats, are_dates: bool) -> tuple[Indices, list[str]]:
+def is_continuous(column: Column, name: str) -> bool:
+    return kind_of(column, name) != "category" and pd.Series(column).nunique() > _FEW_VALUES
+
+
+def quintile_tops(values: Floats) -> Floats:
     """Tied values stay together, so there may be fewer than five groups."""
-    tops = np.unique(np.nanquantile(values, [0.2, 0.4, 0.6, 0.8, 1], method="inverted_cdf"))
+    return np.unique(np.nanquantile(values, [0.2, 0.4, 0.6, 0.8, 1], method="inverted_cdf"))
+
+
+def quintiles(values: Floats, are_dates: bool) -> tuple[Indices, list[str]]:
+    tops = quintile_tops(values)
     positions = np.where(np.isnan(values), -1, np.searchsorted(tops, values))
     bottoms = np.array([values[positions == group].min() for group in range(len(tops))])
     return positions, _range_labels(bottoms, tops, are_dates)

@@ -19,7 +19,7 @@ from fractile.core.intake import TrainingData
 from fractile.core.progress import show_progress
 from fractile.core.scaling import Standard, without_outliers
 from fractile.core.threads import count_threads, run_evenly
-from fractile.learners.boosted_trees import BoostedTrees, add_up
+from fractile.learners.boosted_trees import BoostedTrees, add_up, constant
 from fractile.learners.boosting import Examples, boost
 from fractile.learners.tree_inputs import TreeInputs
 
@@ -74,6 +74,17 @@ class BoostedCenter:
     members: tuple[Member, ...]
     kinds: tuple[str, ...]
     shares: Floats
+
+    @classmethod
+    def join(cls, centers: list["BoostedCenter"]) -> "BoostedCenter":
+        """All their members, in the units of the first."""
+        first, members = centers[0], []
+        for center in centers:
+            shift, top = first.target.apply(center.target.undo(np.array([0.0, 1.0])))
+            for member in center.members:
+                trees = add_up([member.trees.scaled(top - shift), constant(shift)])
+                members.append(Member(member.inputs, trees))
+        return cls(first.target, tuple(members), first.kinds, first.shares)
 
     def predict(self, matrix: Floats) -> Floats:
         """Shape (n_members, n_rows)."""

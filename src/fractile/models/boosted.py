@@ -79,14 +79,13 @@ class BoostedQuantileRegressor(ResidualModel):
         self.random_state = random_state
 
     def _learn_center(self, data: TrainingData, folds: Folds) -> PredictHeldOut:
-        settings = BoostSettings(
-            self.n_estimators,
-            self.learning_rate,
-            self.max_leaf_nodes,
-            self.min_samples_leaf,
-        )
-        self.center_, by_fold = learn_center(data, folds, settings)
+        self.center_, by_fold = learn_center(data, folds, self._settings())
         return lambda k, rows: by_fold[k].predict(data.features.matrix[rows])[0]
+
+    def _settings(self) -> BoostSettings:
+        return BoostSettings(
+            self.n_estimators, self.learning_rate, self.max_leaf_nodes, self.min_samples_leaf
+        )
 
     def _centers_of(self, features: Features) -> Floats:
         return self.center_.predict(features.matrix)

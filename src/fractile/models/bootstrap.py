@@ -16,7 +16,7 @@ from fractile.core.intake import TrainingData
 from fractile.core.levels import weighted_quantiles
 from fractile.core.progress import show_progress
 from fractile.core.schema import Features
-from fractile.core.threads import for_row_blocks, run_tasks, serial_blas
+from fractile.core.threads import for_row_blocks, run_anywhere, run_tasks, serial_blas
 from fractile.models.inner import Inner
 from fractile.models.least_squares import LeastSquaresQuantileRegressor
 
@@ -88,7 +88,8 @@ class BootstrapQuantileRegressor(TableModel):
 
         with serial_blas():
             self.whole_ = Inner.fit(estimator, data, first_seed, self.n_jobs)
-            found = show_progress(run_tasks(refit, seeds, self.n_jobs), len(seeds), "Refitting")
+            refits = run_anywhere(refit, seeds, lambda: run_tasks(refit, seeds, self.n_jobs))
+            found = show_progress(refits, len(seeds), "Refitting")
             self.refits_, scored = zip(*found, strict=True)
         self.residuals_ = random.permutation(_mixed_residuals(*np.hstack(scored)))
         self.is_non_negative_ = data.is_never_negative() and not self.allow_negative

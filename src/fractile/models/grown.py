@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 
@@ -13,7 +14,7 @@ from fractile.core.arrays import Indices, require
 from fractile.core.estimator import COUNT, LEVELS, N_JOBS, SHARE, TableModel
 from fractile.core.intake import TrainingData
 from fractile.core.progress import show_progress
-from fractile.trees.forest import Forest, grow_forest, prepare_rows
+from fractile.trees.forest import Forest, TrainingRows, grow_forest, prepare_rows
 from fractile.trees.layout import TreeSettings
 from fractile.trees.leaf_size import N_PILOT_TREES, Judge, choose_leaf_size
 from fractile.trees.validation import validate_forest
@@ -46,33 +47,35 @@ class ForestModel(TableModel):
 
     def _grow(self, data: TrainingData, rule: int, judge: Judge) -> None:
         self.__dict__.pop("schema_", None)  # an interrupted fit must not leave half a model
-        n_rows, n_columns = data.features.matrix.shape
-        bag_size = self._bag_size(n_rows)
+        bag_size = self._bag_size(len(data.y))
         rows, ranks = prepare_rows(
             data.features.matrix, data.schema.is_category(), data.y, data.weights, self.n_jobs
         )
+        settings, seeds = self._plan(rows, len(data.y), bag_size, rule, judge)
+        watch = functools.partial(show_progress, total=len(seeds), description="Growing trees")
+        self.forest_ = grow_forest(rows, settings, bag_size, seeds, self.n_jobs, watch)
+        self.row_ranks_, self.min_samples_leaf_ = ranks, settings.min_leaf
+
+    def _plan(
+        self, rows: TrainingRows, n_rows: int, bag_size: int, rule: int, judge: Judge
+    ) -> tuple[TreeSettings, NDArray[np.uint64]]:
+        """The settings, and each tree's seed. `rows` may be a sample of the `n_rows`."""
         seeds = check_random_state(self.random_state).randint(
             2**64, size=N_PILOT_TREES + self.n_estimators, dtype=np.uint64
         )
-        pilot_seeds, seeds = seeds[:N_PILOT_TREES], seeds[N_PILOT_TREES:]
-
         settings = TreeSettings(
             rule=rule,
             min_leaf=1,
-            max_features=self._features_per_split(n_columns),
+            max_features=self._features_per_split(rows.codes.shape[1]),
             max_depth=int(min(self.max_depth or n_rows, n_rows)),
         )
         if self.min_samples_leaf == "auto":
             leaf_size = choose_leaf_size(
-                rows, settings, bag_size / n_rows, pilot_seeds, judge, self.n_jobs
+                rows, settings, bag_size, n_rows, seeds[:N_PILOT_TREES], judge, self.n_jobs
             )
         else:
             leaf_size = int(min(self.min_samples_leaf, n_rows))
-        settings = settings._replace(min_leaf=leaf_size)
-
-        watch = functools.partial(show_progress, total=len(seeds), description="Growing trees")
-        self.forest_ = grow_forest(rows, settings, bag_size, seeds, self.n_jobs, watch)
-        self.row_ranks_, self.min_samples_leaf_ = ranks, leaf_size
+        return settings._replace(min_leaf=leaf_size), seeds[N_PILOT_TREES:]
 
     def _bag_size(self, n_rows: int) -> int:
         is_count = isinstance(self.max_samples, Integral)

@@ -78,7 +78,7 @@ class GrowthChart(TableModel):
         """
         levels = self._levels()
         table = self.predict_quantiles(X, levels)
-        values = read_target(np.ravel(y), len(table))
+        values = read_target(np.ravel(y), len(table)) if len(table) else np.empty(0)
         n_below = np.count_nonzero(table < values[:, None], axis=1)
         is_inside = (values >= table[:, 0]) & (values <= table[:, -1])
         cell = (n_below - 1).clip(0, len(levels) - 2)

@@ -18,7 +18,7 @@ from fractile.core.estimator import LEVELS, N_JOBS, TableModel
 from fractile.core.intake import TrainingData
 from fractile.core.levels import warn_if_extreme
 from fractile.core.planes import GRID, Planes
-from fractile.core.schema import Features, list_some
+from fractile.core.schema import Features, Schema, list_some
 from fractile.core.threads import serial_blas
 from fractile.solver.certificate import Certificate, Outcome
 from fractile.solver.fitting import Data, pose, solve_levels
@@ -65,6 +65,7 @@ class LinearQuantileRegressor(TableModel):
     redundant_ : the terms that depend on earlier ones and are not estimable; their `coef_` is 0
     penalty_ : the penalty used at each level
     certificate_ : the `loss`, duality `gap` and `is_unique` of each fit, by increasing level
+    std_errors_ : like `coef_`, with the intercept's first; only after `fractile.distributed.fit`
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -87,6 +88,7 @@ class LinearQuantileRegressor(TableModel):
     penalties_: Floats
     redundant_: tuple[str, ...]
     certificate_: Certificate
+    errors_: Floats | None
 
     def __init__(
         self,
@@ -120,6 +122,12 @@ class LinearQuantileRegressor(TableModel):
         return self.planes_.coefficients[self.level_order_, 0]
 
     @property
+    def std_errors_(self) -> Floats:
+        if self.errors_ is None:
+            raise AttributeError("std_errors_ come from distributed.fit. In memory, use quantreg.")
+        return self.errors_[self.level_order_]
+
+    @property
     def quantiles_(self) -> Any:
         return self.planes_.levels[self.level_order_]
 
@@ -137,7 +145,7 @@ class LinearQuantileRegressor(TableModel):
             raise ValueError("A joint fit needs its levels, as in quantiles=[0.1, 0.5, 0.9].")
         if self.composite and not self.fit_intercept:
             raise ValueError("With composite=True the levels differ only by their intercepts.")
-        levels = GRID if asked is None else np.unique(asked)
+        levels = self._levels()
         if asked is not None:
             warn_if_extreme(levels, len(data.y))
 
@@ -149,18 +157,28 @@ class LinearQuantileRegressor(TableModel):
             penalties = self._penalties(rows, levels, restrictions, data.is_kept)
             coefficients, outcomes, kept = self._solve(rows, levels, penalties, restrictions)
 
-        anchors = np.searchsorted(levels, [0.5]) if asked is None else np.arange(len(levels))
+        self._keep(data.schema, dummies, coefficients, kept)
+        self.penalties_, self.certificate_ = penalties, Certificate.of(outcomes, data.weight_unit)
+        self.errors_ = None
+
+    def _levels(self) -> Floats:
+        asked = self._own_levels()
+        return GRID if asked is None else np.unique(asked)
+
+    def _keep(self, schema: Schema, dummies: Dummies, coefficients: Floats, kept: Indices) -> None:
+        levels = self._levels()
+        anchors = (
+            np.searchsorted(levels, [0.5]) if self.quantiles is None else np.arange(len(levels))
+        )
         order = np.searchsorted(levels, levels if self.quantiles is None else self.quantiles)
         self.dummies_, self.planes_ = dummies, Planes(levels, coefficients, anchors)
-        self.level_order_, self.penalties_ = np.asarray(order, np.int64), penalties
-        self.certificate_ = Certificate.of(outcomes, data.weight_unit)
-        self.redundant_ = ()
-        if len(kept) < X.shape[1]:
-            self.redundant_ = tuple(np.delete(dummies.names(data.schema), kept).tolist())
+        self.level_order_, self.redundant_ = np.asarray(order, np.int64), ()
+        if len(kept) < len(dummies.means):
+            self.redundant_ = tuple(np.delete(dummies.names(schema), kept).tolist())
             warnings.warn(
                 f"Not estimable, being constant or a combination of earlier columns, and set to 0: "
                 f"{list_some(self.redundant_)}.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _is_plain(self) -> bool:

@@ -1,5 +1,6 @@
 """The bootstrap that every fit shares: refit under random weights on rows or whole clusters."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from fractile.core.arrays import Floats
 from fractile.core.progress import show_progress
+from fractile.core.threads import run_anywhere
 from fractile.regression.reading import Options
 from fractile.regression.sample import Sample
 from fractile.solver.fitting import for_variants
@@ -44,7 +46,11 @@ def bootstrap(
         return refit(replace(problem, weights=drawn)).ravel()
 
     generators = np.random.default_rng(options.random_state).spawn(options.n_boot)
-    refits = for_variants(sample.problem, replicate, generators)
+    refits = run_anywhere(
+        functools.partial(replicate, replace(sample.problem, n_jobs=1)),
+        generators,
+        lambda: for_variants(sample.problem, replicate, generators),
+    )
     replicates = np.array(list(show_progress(refits, options.n_boot, "Bootstrap")))
     kept = replicates[np.isfinite(replicates).all(axis=1)]
     fault = (

@@ -4,6 +4,8 @@ It is kept in whitened coordinates, where a year and its square do not cancel ea
 as a square matrix ordered by level.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse
 
@@ -23,8 +25,7 @@ def sandwich(
     breads, gaps = zip(*(invert(sample.gram(weights * f)) for f in densities), strict=True)
     is_unknown = np.array([sample.terms_moved_by(directions) for directions in gaps])
     if sample.clusters is None:
-        stacked, meat = np.vstack(breads), sample.gram(weights * sample.sizes)
-        return stacked @ meat @ stacked.T * _overlap(levels, sample.rank), is_unknown
+        return between_rows(levels, breads, sample.gram(weights * sample.sizes)), is_unknown
 
     influences = []
     for level, bread, residual in zip(levels, breads, residuals, strict=True):
@@ -49,6 +50,11 @@ def from_loadings(
         for level, loading, residual in zip(levels, loadings, residuals, strict=True)
     ]
     return between_clusters(influences)
+
+
+def between_rows(levels: Floats, breads: Sequence[Floats], meat: Floats) -> Floats:
+    stacked = np.vstack(breads)
+    return np.asarray(stacked @ meat @ stacked.T * _overlap(levels, len(meat)))
 
 
 def between_clusters(influences: list[Floats]) -> Floats:

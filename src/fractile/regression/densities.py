@@ -32,7 +32,7 @@ def estimate_densities(
 
 def from_neighbouring_fits(sample: Sample, level: float, fit: Floats) -> Floats:
     """Hendricks and Koenker: the fits at two nearby levels lie closer where the density is high."""
-    h = _inner_bandwidth(level, sample.n)
+    h = inner_bandwidth(level, sample.n)
     gaps = sample.fitted(sample.refit(level + h, fit) - sample.refit(level - h, fit))
     is_open = gaps > 1e-8 * np.median(np.abs(gaps)) + 1e-14 * np.abs(fit).sum()
     return np.divide(2 * h, gaps, out=np.zeros_like(gaps), where=is_open)
@@ -40,7 +40,7 @@ def from_neighbouring_fits(sample: Sample, level: float, fit: Floats) -> Floats:
 
 def from_kernel(sample: Sample, level: float, residuals: Floats) -> Floats:
     """Powell: a Gaussian kernel on the residuals."""
-    h, scaled = _inner_bandwidth(level, sample.n), residuals * sample.sizes
+    h, scaled = inner_bandwidth(level, sample.n), residuals * sample.sizes
     deviations = scaled - np.average(scaled, weights=sample.counts)
     spread = math.sqrt(sample.counts @ deviations**2 / (sample.n - 1))
     order = np.argsort(scaled)
@@ -63,7 +63,7 @@ def from_pooled_residuals(sample: Sample, level: float, residuals: Floats) -> Fl
     return np.full(len(residuals), 1 / slope if slope > 0 else 0.0)
 
 
-def _inner_bandwidth(level: float, n: float) -> float:
+def inner_bandwidth(level: float, n: float) -> float:
     h = bandwidth(level, n)
     while not h < level < 1 - h:
         h /= 2

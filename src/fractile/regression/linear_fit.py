@@ -50,11 +50,20 @@ class FormulaFit(QuantileFit):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearFit(FormulaFit):
-    """An exact linear quantile regression: what `quantreg` returns."""
+class ExactFit(FormulaFit):
+    """An exact linear quantile regression, at the fitted levels alone."""
+
+    certificate: Certificate
+
+    def _caption(self, k: int) -> str:
+        return f"loss {show(self.certificate.loss[k], '.7g')}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearFit(ExactFit):
+    """What `quantreg` returns. It keeps its rows, to fit more levels and for two more tests."""
 
     rank_intervals: Floats | None  # (n_levels, n_terms, 2)
-    certificate: Certificate
     r1: Floats  # Koenker and Machado's, at each level
     aic: Floats
     process: Planes | None  # the fits at all levels, made when first needed
@@ -87,8 +96,9 @@ class LinearFit(FormulaFit):
         return self.rank_intervals.reshape(-1, 2)
 
     def _caption(self, k: int) -> str:
-        loss, r1, aic = self.certificate.loss[k], self.r1[k], self.aic[k]
-        return f"loss {show(loss, '.7g')}, R1 {show(r1, '.4f')}, AIC {show(aic, '.1f')}"
+        return (
+            f"{super()._caption(k)}, R1 {show(self.r1[k], '.4f')}, AIC {show(self.aic[k], '.1f')}"
+        )
 
     def _training_at(self, quantile: float | None) -> tuple[Sample, float, Floats]:
         if self.training is None:

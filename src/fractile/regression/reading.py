@@ -61,14 +61,20 @@ class Reading(NamedTuple):
     weight_unit: float  # what the user calls a weight of one
 
     def report(
-        self, options: Options, faults: list[str], cautions: Sequence[str] = (), rank: int = 0
+        self,
+        options: Options,
+        faults: list[str],
+        cautions: Sequence[str] = (),
+        rank: int = 0,
+        n_rows: int = 0,
     ) -> dict[str, Any]:
         """Warn of the faults, and return the fields that every `QuantileFit` has alike."""
         sample, levels, rank = self.sample, options.levels, rank or self.sample.rank
+        n = n_rows or sample.n
         for fault in faults:
             warnings.warn(fault, stacklevel=4)
         notes = [*faults, *cautions]
-        if (is_thin := sample.n * np.minimum(levels, 1 - levels) < 5 * rank).any():
+        if (is_thin := n * np.minimum(levels, 1 - levels) < 5 * rank).any():
             notes.append(
                 f"At {options.listed(is_thin)}, fewer than five rows for each term lie beyond the "
                 "fit, so standard errors are rough."
@@ -80,10 +86,10 @@ class Reading(NamedTuple):
             "quantiles": levels,
             "se": options.se,
             "confidence": options.confidence,
-            "n_rows": round(sample.n),
+            "n_rows": round(n),
             "n_dropped": self.n_dropped,
             "n_clusters": n_clusters,
-            "df_residual": float(max(n_clusters - 1 if n_clusters else sample.n - rank, 1)),
+            "df_residual": float(max(n_clusters - 1 if n_clusters else n - rank, 1)),
             "notes": tuple(notes),
         }
 

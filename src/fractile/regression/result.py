@@ -281,7 +281,7 @@ class QuantileFit(ABC):
         whitened = (rows.reshape(len(rows), *self.estimates.shape) @ self.to_terms).reshape(
             len(rows), -1
         )
-        departures = rows @ self.estimates.ravel() - targets
+        departures = rows @ np.nan_to_num(self.estimates.ravel()) - targets
         return hypotheses.wald(
             hypothesis, departures, whitened, self.whitened_covariance, self.df_residual
         )

@@ -11,7 +11,8 @@ from fractile.core.arrays import Flags, Floats, Indices, fitted_values
 from fractile.core.schema import locate_columns
 from fractile.core.threads import row_blocks, run_tasks
 from fractile.solver.design import dense_rows
-from fractile.solver.exact import ROUNDING, solve
+from fractile.solver.exact import solve
+from fractile.solver.finish import ROUNDING
 from fractile.solver.fitting import Data, pose
 from fractile.solver.problem import Problem
 

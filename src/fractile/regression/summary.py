@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _METHODS = {
     "nid": "Hendricks-Koenker sandwich",
     "ker": "Powell kernel sandwich",
+    "band": "Powell sandwich, uniform kernel",
     "iid": "assuming equal error densities",
     "boot": "pairs bootstrap",
     "weighted-boot": "weighted bootstrap",
@@ -60,7 +61,7 @@ def summarise(fit: "QuantileFit") -> Summary:
     tables = {}
     for k, (level, rows) in enumerate(fit.tidy().groupby("quantile")):
         caption = ": ".join(filter(None, [f"Quantile {level:g}", fit._caption(k)]))
-        caption += "" if fit.converged[k] else " (DID NOT CONVERGE)"
+        caption += "" if fit.converged[k] else " (FAILED: see the notes)"
         tables[caption] = [header] + [
             [
                 row.term,

@@ -12,6 +12,7 @@ from formulaic.utils.context import capture_context
 from numpy.typing import ArrayLike
 
 from fractile.core.arrays import Floats, Indices, require
+from fractile.core.columns import as_numbers
 from fractile.core.schema import list_some
 from fractile.core.splines import Spline, least_schwarz
 from fractile.core.threads import serial_blas
@@ -44,7 +45,10 @@ class VaryingFit(LinearFit):
 
         The bands hold point by point, or if `uniform` along the whole of each curve at once.
         """
-        low, high = self.spline.breaks[[0, -1]]
+        low, high = self.spline.breaks[[0, -1]].tolist()
+        is_date = self.index.kinds == ("date",) and self.index.terms == self.index.columns
+        if is_date and at is not None:
+            at = as_numbers(np.atleast_1d(at), "date") / 86_400
         points = np.linspace(low, high, 101) if at is None else np.array(at, np.float64, ndmin=1)
         if points.ndim > 1 or not self.spline.covers(points).all():
             raise ValueError(f"at must list values of the index from {low:g} to {high:g}.")
@@ -63,7 +67,7 @@ class VaryingFit(LinearFit):
                 table = {
                     "quantile": level,
                     "term": self.formula.terms[term],
-                    "index": points,
+                    "index": pd.to_datetime(points, unit="D") if is_date else points,
                     "estimate": estimates,
                     "std_error": errors,
                     "conf_low": estimates - critical * errors,

@@ -19,18 +19,25 @@ def condition(X: Any, intercept: bool, n_jobs: int | None, anchors: Floats | Non
 
     A column that they involve is kept even if it depends on others in X.
     """
+    return with_null_space(X, intercept, n_jobs, anchors)[0]
+
+
+def with_null_space(
+    X: Any, intercept: bool, n_jobs: int | None, anchors: Floats | None = None
+) -> tuple[Design, Floats]:
+    """Also returns the directions, over all standard columns, in which X does not vary."""
     n_rows, n_columns = X.shape
     rows = spread_sample(n_rows, max(400, 6 * n_columns, 2 * math.isqrt(n_rows)))
     shares = np.full(len(rows), 1 / len(rows))
     while True:
         design, null_space = _from_sample(X, intercept, rows, shares, anchors)
         if len(null_space) == 0 or len(rows) == n_rows:
-            return design
+            return design, null_space
         # The sample may have missed a rare category, so look for rows outside its span.
-        strays = _rows_outside(design, null_space, n_jobs)
+        strays = rows_outside(design, null_space, n_jobs)
         strays = np.setdiff1d(strays, rows, assume_unique=True)
         if len(strays) == 0:
-            return design
+            return design, null_space
         added = strays[spread_sample(len(strays), max(200, 4 * n_columns))]
         rows = np.append(rows, added)
         shares = np.append(shares, np.full(len(added), len(strays) / len(added) / n_rows))
@@ -102,7 +109,7 @@ def _triangle(matrix: Floats) -> Floats:
     return np.asarray(np.triu(factored[: matrix.shape[1]]))
 
 
-def _rows_outside(design: Design, null_space: Floats, n_jobs: int | None) -> Indices:
+def rows_outside(design: Design, null_space: Floats, n_jobs: int | None) -> Indices:
     whole = replace(design, kept=np.arange(len(design.centre)))
     null_space = null_space / np.linalg.norm(null_space, axis=1, keepdims=True)
     direction = np.random.default_rng(0).uniform(1, 2, (1, len(null_space))) @ null_space

@@ -5,6 +5,7 @@ close to the fit. The same band of rows that measures it is then handed to the e
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Survey(NamedTuple):
     reach: float
     terms: Indices
     band: Kinks
+    leverage: Floats  # of the band
 
 
 class _Model(NamedTuple):
@@ -37,28 +39,53 @@ class _Model(NamedTuple):
     density: float  # the curvature in an average direction
 
 
-def survey(problem: Problem, coefficients: Floats, size: int, jitter: float) -> Survey:
-    """Sweep with a band of about `size` terms."""
-    reach = math.inf
-    terms, probe = problem.probe
-    if (position := size * len(terms) // problem.n_terms + 1) < len(terms):
-        residuals = probe.residuals(coefficients) + jitter * noise(terms)
-        reach = np.partition(np.abs(residuals) / problem.leverage_of(terms), position)[position]
+def survey(problem: Problem, coefficients: Floats, reach: float, jitter: float) -> Survey:
     found = sweep(problem, coefficients, reach, jitter)
     terms = np.flatnonzero(found.sides == 0)
     band = problem.gather(terms)
     band.targets[:] += jitter * noise(terms)
-    return Survey(coefficients, found, reach, terms, band)
+    return Survey(coefficients, found, reach, terms, band, problem.leverage_of(terms))
+
+
+def reach_for(
+    share: float, problem: Problem, terms: Indices, residuals: Floats, jitter: float
+) -> float:
+    """The reach of a band that holds this share of the terms, judged by the residuals of some."""
+    if (position := int(share * len(terms)) + 1) >= len(terms):
+        return math.inf
+    distances = np.abs(residuals + jitter * noise(terms)) / problem.leverage_of(terms)
+    return float(np.partition(distances, position)[position])
+
+
+def surveyor(problem: Problem, size: int, jitter: float) -> Callable[[Floats], Survey]:
+    """Surveys of rows that are in memory, with bands of about `size` terms."""
+    terms, probe = problem.probe
+
+    def look(coefficients: Floats) -> Survey:
+        reach = reach_for(
+            size / problem.n_terms, problem, terms, probe.residuals(coefficients), jitter
+        )
+        return survey(problem, coefficients, reach, jitter)
+
+    return look
+
+
+def band_curvature(at: Survey) -> tuple[Floats, float]:
+    """The loss's curvature times the band's reach, and the same for an average direction."""
+    density = (at.band.high - at.band.low) / (2 * at.leverage)
+    weighted = at.band.rows * np.sqrt(density)[:, None]
+    return weighted.T @ weighted, density.sum()
 
 
 def approach(
-    problem: Problem, start: Floats, size: int, jitter: float, close: float
+    problem: Problem, start: Floats, look: Callable[[Floats], Survey], size: int, close: float
 ) -> tuple[Survey, Floats]:
     """Step until the next step would carry fewer than `close` rows across the fit.
 
-    Returns the last survey, and the coefficients after that next step.
+    `look` surveys all rows, with a band of about `size`. Returns the last survey, and the
+    coefficients after that next step.
     """
-    current = survey(problem, start, size, jitter)
+    current = look(start)
     model = _local_model(problem, current)
     # A direction that few rows of the band speak for, such as a rare category, looks flatter than
     # it is. Levenberg-Marquardt damping holds it back, more so after each step that fails.
@@ -68,7 +95,7 @@ def approach(
         step, n_crossing = _newton_step(problem, current, model, damping)
         if n_crossing < close:
             return current, current.coefficients + step
-        trial = survey(problem, current.coefficients + step, size, jitter)
+        trial = look(current.coefficients + step)
         if _loss(problem, trial) < _loss(problem, current):
             current, model = trial, _local_model(problem, trial)
             damping = max(damping / 2, least_damping)
@@ -86,10 +113,8 @@ def _loss(problem: Problem, at: Survey) -> float:
 def _local_model(problem: Problem, at: Survey) -> _Model:
     band, whitening = at.band, problem.whitening
     pull = at.sweep.pull + band.duals(band.residuals(at.coefficients)) @ band.rows
-    density = (band.high - band.low) / (2 * problem.leverage_of(at.terms))
-    weighted = band.rows * np.sqrt(density)[:, None]
-    curvature = whitening.T @ (weighted.T @ weighted) @ whitening
-    return _Model(pull @ whitening, curvature, density.sum())
+    curvature, density = band_curvature(at)
+    return _Model(pull @ whitening, whitening.T @ curvature @ whitening, density)
 
 
 def _newton_step(

@@ -144,7 +144,7 @@ class Solution:
     loss: float  # of the data rows alone
     gap: float  # the loss on rows that rounding left on the wrong side of their dual
     sides: Sides  # for each term
-    band: Indices  # the terms whose side is 0
+    band: Indices  # the terms whose side does not count
     band_duals: Floats  # for the band, and then for the extras
     basis: Indices  # positions in `band_duals` of the kinks that the fit passes through
     is_unique: bool  # False if another fit may be as good

@@ -8,7 +8,8 @@ import numpy as np
 from fractile.core.arrays import Floats, Indices, fitted_values
 from fractile.solver.band import magnitudes
 from fractile.solver.design import dense_rows
-from fractile.solver.exact import ROUNDING, solve
+from fractile.solver.exact import solve
+from fractile.solver.finish import ROUNDING
 from fractile.solver.fitting import Data, pose
 from fractile.solver.problem import Kinks, Problem, Solution, SolverError
 

@@ -28,14 +28,14 @@ from fractile.survival.outcomes import (
 )
 from fractile.survival.planes import refit_within_follow_up
 
-_ROUNDING = 1e-9
+_JUST_AFTER = 1 + 1e-6
 
 
 class CensoredQuantileRegressor(SurvivalModel):
     """Fit `estimator` on the rows whose fate is known, weighted to stand in for the rest.
 
-    Follow-up ends where under 5% of rows would still be observed. Rows that get that far count as
-    having outlasted it, and a quantile from there on is NaN.
+    Follow-up ends where under a quarter of rows would still be observed. Rows that get past
+    that count as having outlasted it, and a quantile beyond it is NaN.
 
     Parameters
     ----------
@@ -105,17 +105,20 @@ class CensoredQuantileRegressor(SurvivalModel):
 
         # Rows that outlast their horizon all go to the same place, out of reach of every quantile
         # that is reported.
-        weights, outlasts = follow_up.weights(outcomes), outcomes.time >= follow_up.horizons
-        end = min(self.horizon_, self.times_[-1])
+        weights, horizons = follow_up.weights(outcomes), follow_up.horizons
+        outlasts = np.where(outcomes.event, outcomes.time > horizons, outcomes.time >= horizons)
+        end = min(self.horizon_, self.times_[-1]) * _JUST_AFTER
         targets = self._forward(np.where(outlasts | (weights == 0), end, outcomes.time))
         model = LinearQuantileRegressor() if self.estimator is None else clone(self.estimator)
         self.estimator_ = model.fit(X, targets, **fit_keywords(model, sample_weight=weights))
         if outlasts.any():
-            refit_within_follow_up(model, X, targets, weights, self._forward(follow_up.horizons))
+            refit_within_follow_up(
+                model, X, targets, weights, self._forward(horizons * _JUST_AFTER)
+            )
         return self
 
     def predict_distribution(self, X: Any) -> Distribution:
-        """The distribution of the time for each row of `X`, unknown from the end of follow-up."""
+        """The distribution of the time for each row of `X`, unknown beyond the end of follow-up."""
         check_is_fitted(self)
         predicted = predict_distribution(self.estimator_, X)
         horizons = np.full(len(predicted), self.horizon_)
@@ -175,9 +178,9 @@ class _WithinFollowUp(AdaptedDistribution):
 
     def _quantile(self, levels: Floats) -> Floats:
         quantiles = self.inner._quantile(levels).clip(0)
-        return np.where(quantiles < self.horizons[:, None] * (1 - _ROUNDING), quantiles, np.nan)
+        return np.where(quantiles <= self.horizons[:, None], quantiles, np.nan)
 
     def _cdf(self, values: Floats) -> Floats:
         return np.where(
-            values < self.horizons[:, None], self.inner._cdf(values) * (values >= 0), np.nan
+            values <= self.horizons[:, None], self.inner._cdf(values) * (values >= 0), np.nan
         )

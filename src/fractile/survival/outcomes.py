@@ -9,8 +9,9 @@ from fractile.core.arrays import Flags, Floats
 from fractile.core.columns import Table
 from fractile.core.intake import read_target, read_weights
 
-# Follow-up ends where less than this share of rows would still be observed, so no weight tops 20.
-LEAST_OBSERVED = 0.05
+# Follow-up ends where less than this share of rows would still be observed, so no weight tops 4.
+# With the usual 5%, a handful of rows stands for all survivors, and a fit slips under them.
+LEAST_OBSERVED = 0.25
 
 
 class Outcomes(NamedTuple):

@@ -95,12 +95,17 @@ def prepare_rows(
 ) -> tuple[TrainingRows, Indices]:
     """Also returns the rank that each row was given."""
     bins = learn_bins(features, is_category, n_jobs)
+    return sort_rows(bins, bins.encode(features, n_jobs), y, weights)
+
+
+def sort_rows(
+    bins: Bins, codes: Codes, y: Floats, weights: Floats | None
+) -> tuple[TrainingRows, Indices]:
     order = np.argsort(y, kind="stable")
-    codes = bins.encode(features, n_jobs).take(order, axis=0)
     ranks = np.empty(len(y), np.int64)
     ranks[order] = np.arange(len(y))
     sorted_weights = np.empty(0) if weights is None else weights[order]
-    return TrainingRows(bins, codes, y[order], sorted_weights), ranks
+    return TrainingRows(bins, codes.take(order, axis=0), y[order], sorted_weights), ranks
 
 
 def grow_forest(
@@ -110,8 +115,12 @@ def grow_forest(
     seeds: NDArray[np.uint64],
     n_jobs: int | None,
     watch: Callable[[Iterator[Nodes]], Iterable[Nodes]] = iter,
+    n_in_all: int | None = None,
 ) -> Forest:
-    """Grow one tree for each seed. `watch` sees the trees go by, to report progress."""
+    """Grow one tree for each seed. `watch` sees the trees go by, to report progress.
+
+    `n_in_all` is the size of the whole forest, if these trees are only a part.
+    """
     n_rows, n_trees = len(rows.y), len(seeds)
     n_categories, weights = rows.bins.n_categories, rows.full_weights()
     members = np.empty((n_trees, bag_size), np.uint32)
@@ -134,7 +143,7 @@ def grow_forest(
         if levels is not None:
             category_codes[tree] = order_categories(codes, n_categories, levels[bag], bag_weights)
         nodes, positions = grow_tree(codes, bag_y, bag_weights, settings, state)
-        thin_leaves(nodes, positions, bag_y, bag_weights, n_trees, state)
+        thin_leaves(nodes, positions, bag_y, bag_weights, n_in_all or n_trees, state)
         members[tree] = bag.take(positions)
         return nodes
 

@@ -36,15 +36,16 @@ def out_of_bag_pinball(forest: Forest, ranks: Indices, n_jobs: int | None) -> fl
 def choose_leaf_size(
     rows: TrainingRows,
     settings: TreeSettings,
-    bag_share: float,
+    whole_bag: int,
+    n_rows: int,
     seeds: NDArray[np.uint64],
     judge: Judge,
     n_jobs: int | None,
 ) -> int:
     """Halve or double the leaf size for as long as the pilot forest gains by it."""
-    smallest = 1 + int(bag_share * len(rows.y) / _MOST_LEAVES)
+    smallest = 1 + whole_bag // _MOST_LEAVES
     pilot = rows.take(rows.spread_ranks(_PILOT_ROWS))
-    bag_size = round(min(bag_share, 0.8) * len(pilot.y))
+    bag_size = round(min(whole_bag / n_rows, 0.8) * len(pilot.y))
     if not 2 <= bag_size < len(pilot.y):
         return smallest
     ranks = pilot.spread_ranks(_SCORED_ROWS)

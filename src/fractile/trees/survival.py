@@ -15,6 +15,10 @@ from fractile.trees.pooling import QUANTILE, ROUNDING, Pool, add_masses, collect
 
 HAZARD = 2  # a third question, beside those of `pooling`
 
+# Once censoring has left less than this share of the survivors, one event can drop the curve past
+# any level, so no quantile is read from it.
+_LEAST_OBSERVED = 0.2
+
 
 @kernel
 def _answer(
@@ -30,7 +34,7 @@ def _answer(
     """As `pooling.answer`. A quantile that the curve never reaches is NaN."""
     for row in range(len(answers)):
         n_trees = add_masses(leaves[:, row], members, weights, pool)
-        n_steps = _trace_curve(pool, collect_atoms(keys, n_trees, pool), question == HAZARD)
+        n_steps = _trace_curve(pool, collect_atoms(keys, n_trees, pool), question)
         steps, heights = pool.values[:n_steps], pool.cumulative[:n_steps]
         row_points = points[row if len(points) > 1 else 0]
         step, last = 0, -np.inf
@@ -50,18 +54,20 @@ def _answer(
 
 
 @subroutine
-def _trace_curve(pool: Pool, n_atoms: int, as_hazard: bool) -> int:
+def _trace_curve(pool: Pool, n_atoms: int, question: int) -> int:
     """Overwrite the atoms with the events' keys, and the probability or hazard up to each."""
     n_steps, gone, survival, hazard = 0, 0.0, 1.0, 0.0
     for atom in range(n_atoms):
         key, passed = pool.values[atom], pool.cumulative[atom]
         if atom + 1 < n_atoms and pool.values[atom + 1] == key:
             continue
+        if question == QUANTILE and 1 - gone < _LEAST_OBSERVED * survival - ROUNDING:
+            break
         if is_event(key):
             share = min((passed - gone) / max(1 - gone, 1e-300), 1.0)
             survival, hazard = survival * (1 - share), hazard + share
             pool.values[n_steps] = key
-            pool.cumulative[n_steps] = hazard if as_hazard else 1 - survival
+            pool.cumulative[n_steps] = hazard if question == HAZARD else 1 - survival
             n_steps += 1
         gone = passed
     return n_steps

@@ -10,7 +10,7 @@ import numpy as np
 
 from fractile.core.arrays import Floats
 from fractile.core.jit import kernel
-from fractile.trees.layout import RULE, START, STOP, THINNED_LEAF, Nodes, Ranks
+from fractile.trees.layout import RULE, START, STOP, THINNED_LEAF, WHOLE_LEAF, Nodes, Ranks
 from fractile.trees.randomness import RandomState, draw_uniform
 
 _ROWS_PER_PREDICTION = 2**15
@@ -21,21 +21,34 @@ def thin_leaves(
     nodes: Nodes, members: Ranks, y: Floats, weights: Floats, n_trees: int, state: RandomState
 ) -> None:
     largest = max(_ROWS_PER_PREDICTION // n_trees, _ALWAYS_WHOLE)
-    _thin(nodes, members, y, weights, state, np.empty(largest, np.uint32))
+    _thin(nodes, members, y, weights, state, np.empty(largest, np.uint32), False)
+
+
+def drop_weights(
+    nodes: Nodes, members: Ranks, y: Floats, weights: Floats, state: RandomState
+) -> None:
+    """Redraw every leaf by its weights, so that its members count equally."""
+    _thin(nodes, members, y, weights, state, np.empty(len(members), np.uint32), True)
 
 
 @kernel
 def _thin(
-    nodes: Nodes, members: Ranks, y: Floats, weights: Floats, state: RandomState, kept: Ranks
+    nodes: Nodes,
+    members: Ranks,
+    y: Floats,
+    weights: Floats,
+    state: RandomState,
+    room: Ranks,
+    always: bool,
 ) -> None:
     for node in range(len(nodes)):
-        if nodes[node, RULE] >= 0:
+        if nodes[node, RULE] != WHOLE_LEAF:
             continue
         rows = members[nodes[node, START] : nodes[node, STOP]]
         if y[rows[0]] == y[rows[-1]]:
             nodes[node, STOP] = nodes[node, START] + 1
-        elif len(rows) > len(kept):
-            total = 0.0
+        elif always or len(rows) > len(room):
+            kept, total = room[: len(rows)], 0.0
             for row in rows:
                 total += weights[row]
             offset, position, passed = draw_uniform(state), 0, weights[rows[0]]

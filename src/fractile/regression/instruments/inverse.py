@@ -71,7 +71,7 @@ class InverseEstimator:
         for end in ends:
             if gap(end) * gap(start) <= 0:
                 return np.array([brentq(gap, start, end, xtol=1e-4 * error)]), True
-        return np.array([min(start, *ends, key=lambda end: abs(gap(end)))]), False
+        return self.guess, False
 
     def _iterate(self, unexplained: Gap) -> tuple[Floats, bool]:
         """What is unexplained is roughly what the effects lack, so add it, in shrinking shares."""

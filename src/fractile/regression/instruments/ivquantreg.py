@@ -78,6 +78,7 @@ def ivquantreg(
         strength, parts = system.first_stage(), structural.linear_part(list(fits))
         faults += structural.redundancy() + _diagnose(names, strength, is_solved, options)
         effects = parts["estimates"][:, 1:][:, system.is_endogenous]
+        parts["estimates"][~is_solved] = np.nan
         result = InstrumentedFit(
             **structural.report(options, faults),
             **parts,

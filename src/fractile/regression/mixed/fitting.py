@@ -74,6 +74,14 @@ def fit_mixed(
         "converged": converged,
     }
     cautions = []
+    size = len(model.y) / len(firsts)
+    if (
+        is_sparse := (size * np.minimum(levels, 1 - levels) < 2) & (np.abs(levels - 0.5) > 0.1)
+    ).any():
+        cautions.append(
+            f"At {options.listed(is_sparse)}, a cluster has under two rows beyond its quantile. "
+            "The coefficients then lean towards the median's, and their intervals cover too little."
+        )
     if (is_singular := np.array([_is_singular(maximum) for maximum in found])).any():
         cautions.append(
             f"At {options.listed(is_singular)}, a random effect has no variance or is a mix of the "

@@ -177,7 +177,7 @@ def _plain_fit(
         estimates=np.array([found.parameters for found in minima]),
         whitened_covariance=covariance,
         has_error=(term_variances(fields["to_terms"], covariance) > 0) & is_sound[:, None],
-        converged=converged,
+        converged=is_sound,
         loss=np.array([found.loss for found in minima]),
     )
 
