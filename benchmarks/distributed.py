@@ -75,7 +75,8 @@ def linear_scaling(options):
             fr.distributed.fit(
                 fr.LinearQuantileRegressor(0.5), frame.partitions[:2], "y"
             )  # a warm-up
-            scan = min(timed(frame.sum().compute)[1] for _ in range(2))
+            # Two different questions, or Dask would answer the second from memory.
+            scan = min(timed(total.compute)[1] for total in (frame.sum(), frame.sum(min_count=1)))
             for levels in [0.9], [0.1, 0.5, 0.9]:
                 workers = set(client.nthreads())
                 with traffic() as tally:

@@ -73,7 +73,10 @@ class Table:
         if not self.is_all_numbers(positions):
             return None
         if list(positions) != list(range(self.n_columns)):
-            data = data.take(positions, axis=1)
+            # A run of columns, as when only the target is left out, needs no copy.
+            run = slice(positions[0], positions[-1] + 1)
+            is_run = list(positions) == list(range(self.n_columns)[run])
+            data = data.iloc[:, run] if is_run else data.take(positions, axis=1)
         return np.asarray(data, dtype=np.float64)
 
     def take_rows(self, rows: Indices | slice) -> "Table":

@@ -5,7 +5,6 @@ the rows wherever a rough answer will do. All levels share each pass.
 """
 
 import functools
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -37,7 +36,6 @@ Encode = Callable[[pd.DataFrame], Data]
 _MOST_TERMS = 2_000
 _PILOT_CELLS, _BAND_CELLS = 25_000_000, 50_000_000
 _EVERYTHING = 1e100  # as a reach
-_log = logging.getLogger("fractile")
 
 
 class Solved(NamedTuple):
@@ -74,7 +72,6 @@ def solve_partitions(
     size = 2 * max(band_size(n_rows, pilot.rank), 30 * pilot.rank)
 
     def answer_all(questions: list[Any]) -> list[Any]:
-        _log.debug("A pass over all rows, for %d questions", len(questions))
         work = functools.partial(_answer, encode, template, questions)
         by_question = zip(*filter(None, scan(client, frame, work, "Fitting")), strict=True)
         return [

@@ -63,7 +63,9 @@ def open_frame(data: Any) -> dd.DataFrame:
 
 def select(frame: dd.DataFrame, names: Sequence[str | None]) -> dd.DataFrame:
     wanted = list(dict.fromkeys(name for name in names if name is not None))
-    return frame[[frame.columns[j] for j in locate_columns(wanted, list(map(str, frame.columns)))]]
+    positions = locate_columns(wanted, list(map(str, frame.columns)))
+    # Selecting copies each partition twice, even if it leaves nothing out.
+    return frame if len(positions) == len(frame.columns) else frame[list(frame.columns[positions])]
 
 
 def lazily(frame: dd.DataFrame, work: Callable[..., Any], *shared: Any) -> list[Any]:

@@ -83,10 +83,11 @@ class Gram(NamedTuple):
     def of(self, problem: Problem, partition: int) -> tuple[Floats, int]:
         total = np.zeros((problem.n_coefficients,) * 2)
         for rows in row_blocks(len(problem.y), 1 + _BLOCK_CELLS // len(total)):
-            whitened = problem.design.standard_rows(rows) @ problem.whitening
-            whitened *= 1 if problem.weights is None else problem.weights[rows, None]
-            total += whitened.T @ whitened
-        return total, len(problem.y)
+            standard = problem.design.standard_rows(rows)
+            if problem.weights is not None:
+                standard *= problem.weights[rows, None]
+            total += standard.T @ standard
+        return problem.whitening.T @ total @ problem.whitening, len(problem.y)
 
     def add(self, parts: list[tuple[Floats, int]]) -> tuple[Floats, int]:
         totals, counts = zip(*parts, strict=True)

@@ -59,7 +59,8 @@ class Design:
 
     def standard_rows(self, rows: Indices | slice) -> Floats:
         values, kept = dense_rows(self.X, rows), self.kept
-        standard = np.empty((len(values), self.rank))
+        is_by_column = isinstance(rows, slice) and values.strides[0] < values.strides[1]
+        standard = np.empty((len(values), self.rank), order="F" if is_by_column else "C")
         standard[:, : self.intercept] = 1
         columns = standard[:, self.intercept :]
         np.subtract(
