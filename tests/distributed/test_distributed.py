@@ -87,7 +87,10 @@ def test_the_linear_loss_equals_that_in_memory(client, case):
 
 
 def test_a_formula_gives_the_same_fit_and_like_errors(client, tmp_path):
-    table, formula = sales(60_000), "y ~ a * town + I(b**2) + c + C(w)"
+    table, formula = (
+        sales(60_000).eval("unused = 1").eval("b = b.mask(b > 3)"),
+        "y ~ a * town + I(b**2) + c.fillna(0) + C(w)",
+    )
     fit = distributed.quantreg(formula, awkwardly_cut(table), [0.25, 0.5], client=client)
     expected = fr.quantreg(formula, table, [0.25, 0.5], se="ker")
     assert (fit.terms, fit.n_rows, fit.n_dropped) == (
@@ -193,6 +196,8 @@ def test_what_cannot_be_spread_is_refused(client):
     frame = dd.from_pandas(sales(50), 2)
     with pytest.raises(TypeError, match="Fit that on a sample"):
         distributed.fit(fr.NeuralQuantileRegressor(), frame, "y", client=client)
+    with pytest.raises(ValueError, match="depends on other rows"):
+        distributed.quantreg("y ~ I(a / np.ptp(a))", frame, client=client)
     with pytest.raises(ValueError, match="takes no penalty"):
         distributed.fit(fr.LinearQuantileRegressor(penalty=1), frame, "y", client=client)
     with pytest.raises(ValueError, match="target 'c' has NaN"):

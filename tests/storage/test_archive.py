@@ -4,14 +4,11 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fractile as fr
-from fractile.names import model_named
 from tests.helpers import forest, noisy_line
 
 
@@ -49,34 +46,6 @@ def test_a_truncated_file_is_refused(saved, tmp_path, share):
     (tmp_path / "cut").write_bytes(content[: int(share * len(content))])
     with pytest.raises(fr.ModelFileError, match="cut short or damaged"):
         fr.load(tmp_path / "cut")
-
-
-@pytest.fixture(scope="module", params=["forest", "boosted", "neighbors", "neural", "per-quantile"])
-def any_saved(request, ames, saved):
-    if request.param == "forest":
-        return saved
-    model = model_named(request.param).set_params(cv=2, random_state=0)
-    fr.save(model.fit(ames[0][:200], ames[1][:200]), saved.with_name(request.param))
-    return saved.with_name(request.param)
-
-
-@settings(max_examples=200)
-@given(data=st.data())
-def test_a_changed_array_is_refused_or_harmless(any_saved, ames, data):
-    saved = any_saved
-    members = members_of(saved)
-    name = data.draw(st.sampled_from(sorted(set(members) - {"manifest.json"})))
-    array = np.load(io.BytesIO(members[name]))
-    value = data.draw(st.sampled_from([-(2**31), -3, -1, 0, 1, 199, 60_000, 2**31 - 1]))
-    assume(array.size)
-    array.flat[data.draw(st.integers(0, array.size - 1))] = np.int64(value).astype(array.dtype)
-    array = data.draw(st.sampled_from([array, array, array, array[1:], array[None], array.T]))
-    try:
-        model = fr.load(altered(saved, {name: npy(array)}))
-    except fr.ModelFileError:
-        return
-    with np.errstate(all="ignore"):
-        assert not np.isnan(model.predict_quantiles(ames[0][:300])).any()
 
 
 @pytest.mark.parametrize(

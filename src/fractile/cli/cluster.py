@@ -78,6 +78,12 @@ def predict_on_cluster(
 ) -> None:
     if output is None:
         raise ValueError("With --scheduler, -o names a new folder for the Parquet files. Add it.")
+    if output.suffix.lower() in (".csv", ".json", ".tsv") or output.resolve().is_relative_to(
+        data.resolve()
+    ):
+        raise ValueError(
+            f"Cannot write {output}. Name a new folder for Parquet, outside the input."
+        )
     model, frame = load_table_model(model_path)[0], _open(data, None)
     own = {find_column(name, list(frame.columns)): name for name in needed_columns(model)}
     levels = check_levels(quantiles.split(","), "--quantiles")
@@ -111,4 +117,6 @@ def _open(data: Path, categorical: list[str] | None) -> Any:
     if not data.is_dir() and not is_parquet(data):
         raise ValueError(f"--scheduler reads a Parquet file, or a folder of them. Convert {data}.")
     frame = open_frame(data.resolve())
+    if frame.index.name not in (None, "__null_dask_index__", *frame.columns):
+        frame = frame.reset_index()
     return frame.astype(dict.fromkeys(find_all(list(frame.columns), categorical), "category"))

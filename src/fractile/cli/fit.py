@@ -23,7 +23,7 @@ from fractile.core.wrappers import fit_keywords, takes_groups
 from fractile.evaluation.evaluate import evaluate
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.names import model_named
-from fractile.storage.archive import save
+from fractile.storage.archive import save_with_spellings
 
 _FEWEST_REPORTED, _MOST_REPORTED = 40, 50_000
 
@@ -45,7 +45,7 @@ def fit_and_save(
     training = read_training(reader, roles)
     page = _report(clone(model), training) if report else ""
     _fit(model, training, slice(None))
-    save(model, output, spellings=reader.spellings)
+    save_with_spellings(model, output, reader.spellings)
     written(page, report)
 
     gaps = {name: int(count) for name, count in training.X.isna().sum().items()}

@@ -22,6 +22,10 @@ class AdaptedDistribution(Distribution):
     def _take(self, rows: Rows) -> Self:
         return replace(self, inner=self.inner._take(rows))
 
+    def _finite(self) -> Self:
+        finite = self.inner._finite()
+        return self if finite is self.inner else replace(self, inner=finite)
+
     def _evidence(self) -> Evidence | None:
         return self.inner._evidence()
 

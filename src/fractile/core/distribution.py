@@ -132,9 +132,9 @@ class Distribution(ABC):
         """The expected outcome, of shape (n,), by integrating the quantiles over 512 levels."""
         return self._integrate(lambda rows, levels, quantiles: quantiles)
 
-    def expected_shortfall(self, quantiles: float) -> Floats:
+    def expected_shortfall(self, quantile: float) -> Floats:
         """The mean outcome below one level's quantile, or above it for a level over 0.5."""
-        level = check_level(quantiles, "quantiles")
+        level = check_level(quantile, "quantile")
         end = float(level > 0.5)
         return self._integrate(lambda rows, levels, q: q, end + (level - end) * _CELL_EDGES)
 

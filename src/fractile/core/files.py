@@ -24,6 +24,10 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from error
     finally:
         temporary.unlink(missing_ok=True)
 

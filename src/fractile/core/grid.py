@@ -109,6 +109,11 @@ class TableDistribution(GridDistribution):
         return np.maximum(lower, thinnest), np.maximum(upper, thinnest)
 
 
+def table_of(predicted: Distribution) -> Floats:
+    """Finite quantiles at `KNOTS`: the form in which one model uses another's answers."""
+    return predicted._finite().quantile(KNOTS)
+
+
 def at_knots(levels: Floats, table: Floats, knots: Floats) -> Floats:
     """Fill in a table of a few levels. Quantiles are nearly straight against normal scores."""
     if np.array_equal(levels, knots):

@@ -55,9 +55,6 @@ class TransformedDistribution(AdaptedDistribution):
     def _cdf(self, values: Floats) -> Floats:
         return self.inner._cdf(self.transform.apply(values))
 
-    def _finite(self) -> "TransformedDistribution":
-        return replace(self, inner=self.inner._finite())
-
     def _evidence(self) -> Evidence | None:
         # What is shortest on one scale is not on another, so its coverage is checked afresh.
         if (inner := self.inner._evidence()) is None:

@@ -15,10 +15,12 @@ from fractile.core.arrays import Floats
 
 class Conditional(ABC):
     @abstractmethod
-    def cdf(self, u: Floats, v: Floats) -> Floats: ...
+    def cdf(self, u: Floats, v: Floats) -> Floats:
+        """The probability, given u, that the second variable is at most v."""
 
     @abstractmethod
-    def quantile(self, u: Floats, levels: Floats) -> Floats: ...
+    def quantile(self, u: Floats, levels: Floats) -> Floats:
+        """The inverse of `cdf` in v."""
 
 
 @dataclass(frozen=True)

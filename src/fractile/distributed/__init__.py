@@ -4,7 +4,7 @@ try:
     import dask.dataframe
     import dask.distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError("This needs Dask: pip install 'fractile[distributed]'.") from error
+    raise ImportError("This needs Dask: pip install 'dask[dataframe,distributed]'.") from error
 
 from fractile.distributed.evaluation import evaluate
 from fractile.distributed.fitting import fit

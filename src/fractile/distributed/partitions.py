@@ -8,16 +8,18 @@ import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 from distributed import Client, get_client
 
 from fractile.core.progress import show_progress
-from fractile.core.schema import locate_columns
+from fractile.core.schema import list_some, locate_columns
 from fractile.core.threads import count_threads, serial_blas
 
 Result = TypeVar("Result")
@@ -52,18 +54,31 @@ def open_frame(data: Any) -> dd.DataFrame:
         frame = dd.read_parquet(os.fspath(data))
         if len(frame.columns) == 0:
             raise ValueError(f"{data} holds no Parquet files.")
+        if Path(data).is_dir():
+            _check_alike(Path(data))
         return frame
     if not isinstance(data, dd.DataFrame):
         raise TypeError(
             f"Expected a Dask DataFrame or a folder of Parquet files, not a {type(data).__name__}. "
             "A table that is in memory needs no cluster: use the model's own methods."
         )
-    return data
+    return data if all(isinstance(name, str) for name in data.columns) else data.rename(columns=str)
+
+
+def _check_alike(folder: Path) -> None:
+    """Dask goes by the first file, and would pass over a column that only later ones have."""
+    files = sorted(folder.rglob("*.parquet"))
+    names = [set(pyarrow.parquet.read_schema(file).names) for file in files]
+    for file, own in zip(files, names, strict=True):
+        if odd := sorted(own ^ names[0]):
+            raise ValueError(
+                f"Only one of {files[0]} and {file} has {list_some(odd)}. Add it to all."
+            )
 
 
 def select(frame: dd.DataFrame, names: Sequence[str | None]) -> dd.DataFrame:
     wanted = list(dict.fromkeys(name for name in names if name is not None))
-    positions = locate_columns(wanted, list(map(str, frame.columns)))
+    positions = locate_columns(wanted, list(frame.columns))
     # Selecting copies each partition twice, even if it leaves nothing out.
     return frame if len(positions) == len(frame.columns) else frame[list(frame.columns[positions])]
 

@@ -1,6 +1,7 @@
 """`quantreg` on partitions."""
 
 import functools
+import re
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from numpy.typing import ArrayLike
 from fractile.core.levels import warn_if_extreme
 from fractile.core.threads import serial_blas
 from fractile.distributed.census import Roles
-from fractile.distributed.exact import pilot_size, solve_partitions
+from fractile.distributed.exact import Encode, pilot_size, solve_partitions
 from fractile.distributed.partitions import connect, lottery, open_frame, scan, select
 from fractile.regression.expressions import names_in
 from fractile.regression.formula import Formula, apply_formula, left_side, split_formula
-from fractile.regression.frames import as_frame
+from fractile.regression.frames import as_frame, needing_values
 from fractile.regression.linear_fit import ExactFit
 from fractile.regression.reading import Options, Reading
 from fractile.solver.certificate import Certificate
+from fractile.solver.design import dense_rows
 from fractile.solver.fitting import Data
 
 _MOST_LEVELS = 2_000
@@ -43,22 +45,23 @@ def quantreg(
     columns, aside = list(map(str, frame.columns)), [weights] if weights else []
     sides = split_formula(formula, [name for name in columns if name not in aside])
     used = [name for side in sides for name in names_in(side) if name in columns]
-    numbers = {name for side in sides for name in names_in(side, r"^C\(")}
     factors = [
-        name for name in used if name not in numbers or frame.dtypes[name].kind not in "fiubM"
+        name
+        for name in used
+        if frame.dtypes[name].kind not in "fiubM"
+        or re.search(rf"C\(`?{re.escape(name)}`?[,)]", formula)
     ]
+    complete = [name for name in used if name in needing_values(sides)]
     if not used:
         apply_formula(formula, as_frame(frame._meta), scope, aside)  # which names what is missing
     frame = select(frame, [*used, weights])
 
     with connect(client) as cluster, serial_blas():
-        n_given = sum(
-            scan(cluster, frame[frame.columns[:1]], lambda part, _: len(part), "Counting")
-        )
+        n_given = sum(scan(cluster, select(frame, used[:1]), lambda part, _: len(part), "Counting"))
         if n_given == 0:
             raise ValueError("The table is empty. At least one row is needed.")
         share = pilot_size(n_given, 4 * len(used)) / n_given
-        draw = functools.partial(_draw, share, factors, weights)
+        draw = functools.partial(_draw, share, factors, complete, weights)
         drawn, extremes, n_complete = zip(*scan(cluster, frame, draw, "Sampling"), strict=True)
         sample = as_frame(pd.concat([part for part in drawn if len(part)] or drawn))
         table = as_frame(pd.concat([part for part in (*drawn, *extremes) if len(part)] or drawn))
@@ -69,6 +72,7 @@ def quantreg(
             for text in (formula, f"{left} ~ 0 + {left}")
         ]
         encode = functools.partial(_encode, learned, response, weights)
+        _check_row_by_row(encode, table)
         rows = encode(sample if len(sample) > 100 else table)._replace(n_jobs=None)
         shares = (np.ones(len(rows.y)) if rows.weights is None else rows.weights) / share
         found = solve_partitions(
@@ -89,13 +93,19 @@ def quantreg(
 
 
 def _draw(
-    share: float, factors: list[str], weight: str | None, part: pd.DataFrame, number: int
+    share: float,
+    factors: list[str],
+    complete: list[str],
+    weight: str | None,
+    part: pd.DataFrame,
+    number: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame, int]:
     """Of the complete rows: a sample; some that show every level and every range; and the count."""
-    part = _counted(part, weight).dropna().reset_index(drop=True)
+    part = _counted(part, weight).dropna(subset=complete).reset_index(drop=True)
     shown: list[int] = []
-    for name in part.columns if len(part) else ():
-        values = part[name]
+    for name in part.columns:
+        if len(values := part[name].dropna()) == 0:
+            continue
         shown += (
             [*values.drop_duplicates().index]
             if name in factors
@@ -104,6 +114,19 @@ def _draw(
         if name in factors and values.nunique() > _MOST_LEVELS:
             raise ValueError(f"Column {name!r} has over {_MOST_LEVELS:,} categories. Merge some.")
     return part[lottery(0, number, len(part)) < share], part.iloc[sorted(set(shown))], len(part)
+
+
+def _check_row_by_row(encode: Encode, table: pd.DataFrame) -> None:
+    """A term that looks at other rows would mean something else in each partition."""
+    whole, few = (encode(rows) for rows in (table, table[:7]))
+    first = slice(len(few.y))
+    if not (
+        np.allclose(dense_rows(whole.X, first), dense_rows(few.X, first))
+        and np.allclose(whole.y[first], few.y)
+    ):
+        raise ValueError(
+            "A term of the formula depends on other rows. Compute it as a column first."
+        )
 
 
 def _counted(part: pd.DataFrame, weight: str | None) -> pd.DataFrame:
@@ -115,8 +138,12 @@ def _counted(part: pd.DataFrame, weight: str | None) -> pd.DataFrame:
 
 def _encode(formula: Formula, response: Formula, weight: str | None, part: pd.DataFrame) -> Data:
     part = _counted(part, weight)
-    part = part.dropna() if part.isna().any(axis=None) else part
-    (X, own), (y, other) = formula.encode(part)[0], response.encode(part)[0]
+    try:
+        (X, own), (y, other) = formula.encode(part)[0], response.encode(part)[0]
+    except ValueError as error:
+        raise ValueError(
+            f"{error} On a cluster, compute what goes into bs() or C() as a column first."
+        ) from None
     if len(own) < len(part) or len(other) < len(part):
         own, in_own, in_other = np.intersect1d(own, other, True, True)
         X, y = X[in_own], y[in_other]

@@ -44,9 +44,11 @@ class Comparison:
         return next(iter(self.standings))
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything as plain Python values, ready for JSON."""
         return dataclasses.asdict(self)
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each model, the best first."""
         return pd.DataFrame(self.to_dict()["standings"]).T.rename_axis("model")
 
     def __repr__(self) -> str:

@@ -18,7 +18,7 @@ from fractile.core.wrappers import final_model, fit_keywords, predict_distributi
 from fractile.evaluation.scenarios import Rows
 from fractile.models.linear import LinearQuantileRegressor
 
-_DECILES = tuple(np.arange(1, 10) / 10)
+_DECILES = tuple(k / 10 for k in range(1, 10))
 _FINE_LEVELS = (np.arange(500) + 0.5) / 500
 
 

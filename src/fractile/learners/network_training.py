@@ -18,7 +18,7 @@ try:
     import optax
 except ImportError as error:
     raise ImportError(
-        "Training a network needs JAX and Optax. Install them with: pip install 'fractile[neural]'"
+        "Training a network needs JAX and Optax. Install them with: pip install jax optax"
     ) from error
 
 _SHORTEST_RUN, _LONGEST_RUN = 16, 512  # steps between looks at the held-out loss

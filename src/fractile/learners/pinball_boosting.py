@@ -27,8 +27,8 @@ _LOSSES = {
 def boost_level(
     level: float | None, train: Examples, stop: Examples, rounds: int, seed: int
 ) -> BoostedTrees:
-    """A level of None is the mean."""
-    settings: dict[str, Any] = {"objective": "l2", "metric": "l1", "num_leaves": 31}
+    """A level of None is the mean, with far outliers held back."""
+    settings: dict[str, Any] = {"objective": "huber", "alpha": 3, "metric": "l1", "num_leaves": 31}
     min_leaf = 5
     if level is not None:
         settings = {"objective": "quantile", "alpha": level, "num_leaves": 12, "max_bin": 127}

@@ -17,7 +17,7 @@ from fractile.calibration.held_out import HeldOut
 from fractile.core.arrays import Floats, evenly_spaced, require
 from fractile.core.blending import blend_weights
 from fractile.core.deadlines import time_limit
-from fractile.core.grid import KNOTS
+from fractile.core.grid import KNOTS, table_of
 from fractile.core.intake import TrainingData
 from fractile.core.loss import mean_pinball
 from fractile.core.schema import Features
@@ -152,7 +152,7 @@ class AutoQuantileRegressor(CrossFittedModel):
         n_rows, n_terms = len(data.y), sum(n or 1 for n in data.schema.n_categories())
         has_jax = all(map(importlib.util.find_spec, ("jax", "optax")))
         yield "boosted", BoostedQuantileRegressor(**bound), 1
-        yield "neural", NeuralQuantileRegressor(**bound) if has_jax else "needs fractile[neural]", 1
+        yield "neural", NeuralQuantileRegressor(**bound) if has_jax else "needs jax and optax", 1
         yield "forest", ForestQuantileRegressor(), 1
         yield "residual", ResidualQuantileRegressor(**bound) if n_terms <= 1000 else "too wide", 1
         is_small = n_rows * n_terms <= 1_000_000
@@ -160,9 +160,7 @@ class AutoQuantileRegressor(CrossFittedModel):
         yield "per-quantile", PerQuantileRegressor(**bound), 3
 
     def _table_of(self, features: Features) -> Floats:
-        tables = [
-            member.distribution(features)._finite().quantile(KNOTS) for member in self.members_
-        ]
+        tables = [table_of(member.distribution(features)) for member in self.members_]
         return _weighted_sum(self.shares_, np.array(tables))
 
     def _validate_state(self) -> None:

@@ -12,7 +12,7 @@ from fractile.calibration.held_out import HeldOut
 from fractile.core.arrays import Floats, Indices, evenly_spaced, require
 from fractile.core.blending import blend_weights
 from fractile.core.deadlines import seconds_left, time_limit
-from fractile.core.grid import KNOTS
+from fractile.core.grid import table_of
 from fractile.core.intake import TrainingData
 from fractile.core.scaling import Compression, without_outliers
 from fractile.core.schema import Features, Schema
@@ -121,7 +121,7 @@ class ResidualModel(CenteredModel):
         return held_out
 
     def _spread_of(self, features: Features) -> Floats:
-        return self.spread_.distribution(features)._finite().quantile(KNOTS)
+        return table_of(self.spread_.distribution(features))
 
     def _validate_params(self) -> None:
         super()._validate_params()

@@ -20,7 +20,7 @@ from fractile.conformal.scores import Kind
 from fractile.core.arrays import Floats, Indices, require
 from fractile.core.distribution import Distribution
 from fractile.core.estimator import COUNT, LEVELS, N_JOBS, TableModel
-from fractile.core.grid import KNOTS
+from fractile.core.grid import KNOTS, table_of
 from fractile.core.intake import TrainingData
 from fractile.core.schema import Feature, Features, Schema, locate_columns
 from fractile.core.wrappers import is_quantile_model
@@ -285,7 +285,7 @@ def _table(band: Band, features: Features) -> Floats:
     if len(band) == 1 and is_quantile_model(band[0].model):
         predicted = band[0].distribution(features)
         if (levels := predicted._only_levels()) is None:
-            return predicted._finite().quantile(KNOTS)
+            return table_of(predicted)
         columns = list(predicted.quantile(levels[np.isin(levels, [levels[0], 0.5, levels[-1]])]).T)
     else:
         columns = [model.predict(features) for model in band]

@@ -17,7 +17,7 @@ from fractile.core.arrays import Floats, require
 from fractile.core.distribution import Distribution
 from fractile.core.dummies import Dummies
 from fractile.core.estimator import QuantileModel, TableModel
-from fractile.core.grid import KNOTS
+from fractile.core.grid import KNOTS, table_of
 from fractile.core.intake import TrainingData
 from fractile.core.schema import Features, Schema, locate_columns
 from fractile.core.wrappers import fit_keywords, predict_distribution, prepared
@@ -124,7 +124,7 @@ def fit_and_judge(estimator: Any, data: TrainingData, folds: Folds) -> tuple[Inn
 
     members = folds.fit(learn)
     table = folds.gather(
-        lambda k, test: members[k].distribution(data.features.take(test))._finite().quantile(KNOTS),
+        lambda k, test: table_of(members[k].distribution(data.features.take(test))),
         rows,
     )
     return whole, HeldOut.of_one(table, folds)

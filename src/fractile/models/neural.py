@@ -22,7 +22,7 @@ class NeuralQuantileRegressor(CrossFittedModel):
     """Dense networks trained on pinball loss, one on each fold, and averaged.
 
     Each predicts a middle quantile and the gaps out to the others, so they never cross. Features
-    are as in `NeighborsQuantileRegressor`. Training needs `pip install 'fractile[neural]'`, and
+    are as in `NeighborsQuantileRegressor`. Training needs the `neural` extra (JAX, Optax), and
     uses a GPU if JAX has one. Predicting needs neither.
 
     Parameters

@@ -14,6 +14,8 @@ _SAFE_ATTRIBUTES = {f"np.{name}" for name in _NUMPY.split()}
 _SAFE_ATTRIBUTES |= {f"contr.{name}" for name in _CONTRASTS.split()}
 _SAFE_FUNCTIONS = (set(TRANSFORMS) - {"np", "contr", "hashed"}) | {"abs"}
 _FROM_R = {"factor": "C()", "ns": "cr()", "offset": "I(y - z) on the left", "sqrt": "np.sqrt()"}
+_ACROSS_ROWS = "bfill cummax cummin cumprod cumsum diff ffill lag max mean median min pct_change"
+_ACROSS_ROWS += " percentile quantile rank rolling shift std sum var"
 _SAFE_SYNTAX = (ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.keyword)
 _SAFE_PARTS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.Name, ast.Call)
 
@@ -43,7 +45,7 @@ def check_traps(formula: formulaic.SimpleFormula) -> None:
             if isinstance(node, ast.BitXor):
                 raise ValueError(f"In {expression!r}, write a power with ** in place of ^.")
             name = ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
-            if name in ("lag", "shift", "cumsum", "rolling", "mean", "std", "median"):
+            if name in _ACROSS_ROWS.split() and not ast.unparse(node).startswith("contr."):
                 raise ValueError(
                     f"{expression!r} depends on other rows, which dropped rows and new data would "
                     "change. Compute it as a column first, or use center() or scale()."

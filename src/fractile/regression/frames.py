@@ -1,6 +1,6 @@
 """Get a user's table ready for formulaic, which takes each column's dtype at its word."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import formulaic
@@ -34,7 +34,7 @@ def prepare(
 ) -> tuple[pd.DataFrame, Indices]:
     """The columns in forms that formulaic cannot misread, and the rows without gaps."""
     in_arithmetic = {name for side in sides for name in names_in(side, _FACTOR)}
-    needs_values = {name for side in sides for name in names_in(side, _ABOUT_GAPS)}
+    needs_values = needing_values(sides)
     columns, has_gap = {}, np.zeros(len(table), bool)
     for name, column in _columns(table, list(kinds)).items():
         if kinds[name] == "category":
@@ -53,6 +53,11 @@ def prepare(
             values = values.astype(np.int64)  # so that a level is called 3, not 3.0
         columns[name] = values
     return pd.DataFrame(columns, index=range(len(rows)), copy=False), rows
+
+
+def needing_values(sides: Sequence[formulaic.SimpleFormula]) -> set[str]:
+    """The names whose gaps drop a row, unlike one that appears only as in `x.fillna(0)`."""
+    return {name for side in sides for name in names_in(side, _ABOUT_GAPS)}
 
 
 def _as_factor(column: Any) -> pd.Categorical:

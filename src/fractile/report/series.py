@@ -52,10 +52,12 @@ def backtest_page(
         picture("Width by horizon.", plot.score_by_horizon, result, "width"),
     ]
     text = "Each past step was forecast from what was known before it."
-    sections = [Section("Backtest", text, pictures, [Listing("", result.rows()[: 1 + _MOST_ROWS])])]
+    sections = [
+        Section("Backtest", text, pictures, [Listing("", result._rows()[: 1 + _MOST_ROWS])])
+    ]
     if forecast is not None:
         fan = picture("The next steps.", plot.forecast, forecast, history)
         sections.insert(
             0, Section("Forecast", "", [fan], [Listing("", forecast_rows(forecast[:_MOST_ROWS]))])
         )
-    return render(f"Forecast of {result.target}", f"Judged {result.span()}.", findings, sections)
+    return render(f"Forecast of {result.target}", f"Judged {result._span()}.", findings, sections)

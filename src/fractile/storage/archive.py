@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import tokenize
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,12 +23,15 @@ _MANIFEST = "manifest.json"
 
 # All that a damaged archive, or a manifest of the wrong shape, can raise while being read.
 _DAMAGE = (
+    tokenize.TokenError,
     zipfile.BadZipFile,
+    ArithmeticError,
     AttributeError,
     EOFError,
     LookupError,
     OSError,
     RuntimeError,
+    SyntaxError,
     TypeError,
     ValueError,
 )
@@ -37,19 +41,20 @@ class ModelFileError(ValueError):
     """A file is not a model that this version can read."""
 
 
-def save(model: Any, path: PathLike, *, spellings: Mapping[str, str] | None = None) -> None:
-    """Write a fitted model, or a result of `quantreg`, to `path`.
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model, or a `QuantileFit`. A failure leaves any existing file as it was."""
+    save_with_spellings(model, path, {})
 
-    A failure leaves any existing file as it was. `spellings` records, for the command line, the
-    decimal mark or date format in which each column was read.
-    """
+
+def save_with_spellings(model: Any, path: PathLike, spellings: Mapping[str, str]) -> None:
+    """Those are the decimal mark or date format in which the command line read each column."""
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and the path second.")
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     arrays: Arrays = {}
     manifest = {"format": FORMAT_VERSION, "model": encode(model, QuantileModel, "model", arrays)}
-    manifest["spellings"] = dict(spellings or {})
+    manifest["spellings"] = dict(spellings)
     with atomic_output(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
         for name, array in arrays.items():

@@ -63,14 +63,14 @@ class Backtest:
 
     def __repr__(self) -> str:
         return (
-            f"{100 * self.nominal:g}% intervals, {self.span()}.\n\n{table(self.rows(), n_left=0)}"
+            f"{100 * self.nominal:g}% intervals, {self._span()}.\n\n{table(self._rows(), n_left=0)}"
         )
 
-    def span(self) -> str:
+    def _span(self) -> str:
         times = self.forecasts.index
         return "from {} to {}".format(*times[[times.argmin(), times.argmax()]].astype(str))
 
-    def rows(self) -> list[list[str]]:
+    def _rows(self) -> list[list[str]]:
         header = ["Ahead", "Forecasts", "Covered", "Below", "Above", "Width", "Interval score"]
         return [header] + [
             [str(horizon), f"{count:,}", *map(percent, shares), number(width), number(score)]

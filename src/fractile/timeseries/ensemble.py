@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from fractile.core.arrays import Floats, Indices
-from fractile.core.grid import KNOTS
+from fractile.core.grid import table_of
 from fractile.core.wrappers import predict_distribution
 from fractile.timeseries.design import Design
 from fractile.timeseries.past import Past
@@ -35,7 +35,7 @@ class Outlook(NamedTuple):
     def table(self, models: Sequence[Any], steps: Indices) -> Floats:
         """The models' mean quantiles at the knots."""
         rows = self.rows(steps)
-        tables = [predict_distribution(model, rows)._finite().quantile(KNOTS) for model in models]
+        tables = [table_of(predict_distribution(model, rows)) for model in models]
         return self.past.widen(np.mean(tables, axis=0), self.start + steps, self.ahead)
 
 

@@ -43,6 +43,7 @@ class QuantileGreyModel(BaseEstimator):
         self.quantiles = quantiles
 
     def fit(self, y: ArrayLike) -> Self:
+        """Learn from at least four positive values, evenly spaced in time."""
         self._validate_params()
         y = read_target(y)
         if len(y) < 4 or y.min() <= 0:

@@ -43,6 +43,7 @@ class VaRBacktest:
     dynamic_quantile: ChiSquare  # can the quantile or the last four hits predict a hit?
 
     def to_dict(self) -> dict[str, Any]:
+        """Everything as plain Python values, ready for JSON."""
         return dataclasses.asdict(self)
 
     def __repr__(self) -> str:
@@ -64,13 +65,13 @@ class VaRBacktest:
         )
 
 
-def backtest_var(returns: ArrayLike, predicted: ArrayLike, quantiles: float) -> VaRBacktest:
+def backtest_var(returns: ArrayLike, predicted: ArrayLike, quantile: float) -> VaRBacktest:
     """Test forecasts made out of sample.
 
-    `predicted` holds quantiles of the returns at the one level `quantiles`: for 99% value at risk,
+    `predicted` holds quantiles of the returns at the one level `quantile`: for 99% value at risk,
     its negative, and 0.01.
     """
-    level, y = check_level(quantiles, "quantiles"), read_target(returns)
+    level, y = check_level(quantile, "quantile"), read_target(returns)
     if np.shape(predicted) != y.shape or len(y) <= 2 * _HIT_LAGS:
         raise ValueError(
             f"predicted has shape {np.shape(predicted)} for {len(y):,} returns. There must be one "
