@@ -79,6 +79,9 @@ def every_model(options):
                 if name == "linear"
                 else model_named(name)
             )
+            if name == "gaussian-process" and X.shape[1] > 100:
+                row.append("minutes")
+                continue
             try:
                 fit = best_time(
                     lambda model=model, X=X, y=y: model.fit(X, y), 0.5 * (len(y) < 1000)
@@ -129,4 +132,49 @@ def every_interface(options):
     show("Seconds for a linear fit at three levels and its predictions", header, rows.values())
 
 
-SUITES = {"every-model": every_model, "every-interface": every_interface}
+def methods(X, y):
+    table, rng = X.assign(y=y, firm=np.arange(len(y)) // 10), np.random.default_rng(0)
+    known, lost = table.dropna(), rng.exponential(4 * y.median(), len(y))
+    times, event = np.minimum(y, lost), y <= lost
+    model = fr.ForestQuantileRegressor(random_state=0).fit(*wages(10_000, 1))
+    series, few = (
+        y.set_axis(pd.date_range("2020", periods=len(y), freq="h")),
+        X[["age", "gender", "educcat"]],
+    )
+    return {
+        "`evaluate`, of a forest": lambda: fr.evaluate(model, X, y),
+        "The same, with its HTML report": lambda: fr.evaluate(model, X, y).to_html(),
+        "`QuantileImputer`": lambda: fr.QuantileImputer().fit_transform(X),
+        "`QuantileForecaster`": lambda: fr.timeseries.QuantileForecaster().fit(series).forecast(),
+        "`SurvivalForest`": lambda: fr.survival.SurvivalForest().fit(X, times, event=event),
+        "`CensoredQuantileRegressor`, 103 levels": lambda: (
+            fr.survival.CensoredQuantileRegressor().fit(few, times, event=event)
+        ),
+        "`ivquantreg`": lambda: fr.ivquantreg(
+            "log(y) ~ age + gender + [prestg10 ~ educcat]", table
+        ),
+        "`mixed_quantreg`, clusters of 10": lambda: fr.mixed_quantreg(
+            "log(y) ~ age + gender", table, groups="firm"
+        ),
+        "`nonlinear_quantreg`": lambda: fr.nonlinear_quantreg("y ~ logistic(age)", table),
+        "`varying_quantreg`": lambda: fr.varying_quantreg("log(y) ~ gender", table, index="age"),
+        "`GrowthChart`": lambda: fr.GrowthChart().fit(known[["age", "gender"]], known.y),
+        "`QuantileScreen`": lambda: fr.QuantileScreen(3).fit(X, y),
+    }
+
+
+def every_method(options):
+    warnings.simplefilter("ignore")
+    rows = {}
+    for n_rows in SIZES:
+        for name, job in methods(*wages(n_rows)).items():
+            rows.setdefault(name, [name]).append(seconds(best_time(job, 0.5)[0]))
+            print(rows[name], file=sys.stderr, flush=True)
+    show("Seconds, with defaults", ["Method", *(f"{n:,} rows" for n in SIZES)], rows.values())
+
+
+SUITES = {
+    "every-method": every_method,
+    "every-model": every_model,
+    "every-interface": every_interface,
+}

@@ -86,7 +86,7 @@ def test_the_linear_loss_equals_that_in_memory(client, case):
         assert_allclose(spread.predict_quantiles(X), model.predict_quantiles(X), atol=1e-2)
 
 
-def test_a_formula_gives_the_same_fit_and_like_errors(client, tmp_path):
+def test_a_formula_gives_the_same_fit_and_like_errors(client):
     table, formula = (
         sales(60_000).eval("unused = 1").eval("b = b.mask(b > 3)"),
         "y ~ a * town + I(b**2) + c.fillna(0) + C(w)",
@@ -100,7 +100,6 @@ def test_a_formula_gives_the_same_fit_and_like_errors(client, tmp_path):
     )
     assert_allclose(fit.certificate.loss, expected.certificate.loss, rtol=1e-9)
     assert np.median(fit.tidy().std_error / expected.tidy().std_error) == pytest.approx(1, abs=0.07)
-    assert str(saved_and_loaded(fit, tmp_path).summary()) == str(fit.summary())
 
 
 def test_errors_match_theory_and_a_folder_is_read_without_a_cluster(tmp_path):

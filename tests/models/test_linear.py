@@ -303,3 +303,23 @@ def test_bad_parameters_are_named(parameters, message):
         Linear(**parameters).fit(X, y)
     with pytest.raises(TypeError, match="'quantile'"):
         Linear(quantile=0.9)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_a_factor_of_many_levels_takes_the_short_way_to_the_same_loss(level, monkeypatch):
+    rng = np.random.default_rng(0)
+    firm, size = rng.integers(1200, size=5000), rng.random(5000)
+    X, y = (
+        pd.DataFrame({"firm": pd.Categorical(firm), "size": size}),
+        firm % 7 + size + rng.normal(size=5000),
+    )
+    expected = Linear(level).fit(X, y).certificate_.loss
+    sizes, linprog = [], scipy.optimize.linprog
+    monkeypatch.setattr("fractile.solver.sparse._MANY_TERMS", 0)
+    monkeypatch.setattr(
+        "fractile.solver.sparse.linprog", lambda c, **k: sizes.append(len(c)) or linprog(c, **k)
+    )
+    assert summed_loss(y - Linear(level).fit(X, y).predict(X), level) == pytest.approx(
+        expected, 1e-10
+    )
+    assert max(sizes) < 1500

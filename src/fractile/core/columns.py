@@ -19,6 +19,7 @@ Column = Any  # a one-dimensional NumPy or pandas array
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _DATES = {"date", "datetime", "datetime64", "period"}
 _DURATIONS = {"timedelta", "timedelta64"}
+_MANY_ROWS = 5_000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -170,9 +171,20 @@ def _as_matrix(data: Any) -> np.ndarray[Any, Any]:
 
 
 def _from_narwhals(series: Any) -> Column:
-    if series.dtype in (nw.Categorical, nw.Enum):
-        return pd.Categorical(series.to_list())
-    return series.to_numpy()
+    is_long_text = series.dtype == nw.String and len(series) > _MANY_ROWS
+    if not (is_long_text or series.dtype in (nw.Categorical, nw.Enum)):
+        return series.to_numpy()
+    # Only the distinct values become Python strings.
+    texts = series.cast(nw.String)
+    labels = texts.drop_nulls().unique().sort().to_list()
+    if is_long_text and not any(label[:1].isalpha() for label in labels[len(labels) // 2 :][:1]):
+        return series.to_numpy()  # they may be dates or numbers
+    codes = (
+        texts.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64)
+        if labels
+        else texts.cast(nw.Int64)
+    )
+    return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), labels)
 
 
 def _are_iso_dates(texts: Column) -> bool:

@@ -66,35 +66,45 @@ class Dummies:
             has_gaps = np.isnan(features.totals).any()
             return np.where(np.isnan(matrix), self.means, matrix) if has_gaps else matrix
 
-        # Each feature has one entry in each row: a value in its column, or a 1 among its dummies.
-        n_rows, offset, gaps = len(matrix), 0, []
+        sizes = [
+            1 if first is None else n - first
+            for first, n in zip(firsts, schema.n_categories(), strict=True)
+        ]
+        starts = np.cumsum([0, *sizes]).tolist()
+        if starts[-1] - firsts.count(None) > _MOST_DENSE_DUMMIES:
+            return self._sparse(matrix, firsts, starts, fill_numbers)
+        dense = np.empty((starts[-1], len(matrix)))
+        for values, first, start, stop in zip(matrix.T, firsts, starts, starts[1:], strict=False):
+            if first is None:
+                dense[start] = values
+            else:
+                np.equal(
+                    values, np.arange(first, first + stop - start)[:, None], out=dense[start:stop]
+                )
+            if first is not None or fill_numbers:
+                dense[start:stop, np.isnan(values)] = self.means[start:stop, None]
+        return dense.T
+
+    def _sparse(
+        self, matrix: Floats, firsts: list[int | None], starts: list[int], fill_numbers: bool
+    ) -> Any:
+        """A feature has one entry a row: a value in its column, or a 1 among its dummies."""
         values, columns = np.empty(matrix.shape), np.empty(matrix.shape, np.int64)
-        for j, (feature, first) in enumerate(zip(schema.features, firsts, strict=True)):
-            is_gap = np.isnan(matrix[:, j])
+        for j, (own, first, start) in enumerate(zip(matrix.T, firsts, starts, strict=False)):
             if first is None:
                 values[:, j], columns[:, j] = (
-                    np.where(is_gap & fill_numbers, self.means[offset], matrix[:, j]),
-                    offset,
+                    np.where(np.isnan(own) & fill_numbers, self.means[start], own),
+                    start,
                 )
-                offset += 1
-                continue
-            has_dummy = matrix[:, j] >= first
-            values[:, j], columns[:, j] = (
-                has_dummy,
-                np.where(has_dummy, matrix[:, j] + offset - first, 0),
-            )
-            gaps.append((is_gap, slice(offset, offset := offset + len(feature.categories) - first)))
-        starts = np.arange(n_rows + 1) * len(firsts)
-        sparse = scipy.sparse.csr_array(
-            (values.ravel(), columns.ravel(), starts), (n_rows, max(offset, 1))
-        )
-        if offset - firsts.count(None) > _MOST_DENSE_DUMMIES:
-            sparse.eliminate_zeros()
-            return sparse
-        dense = sparse.toarray()[:, :offset]
-        for is_gap, dummies in gaps:
-            dense[is_gap, dummies] = self.means[dummies]
-        return dense
+            else:
+                values[:, j], columns[:, j] = (
+                    own >= first,
+                    np.where(own >= first, own + start - first, 0),
+                )
+        entries = values.ravel(), columns.ravel(), np.arange(len(matrix) + 1) * len(firsts)
+        sparse = scipy.sparse.csr_array(entries, (len(matrix), starts[-1]))
+        sparse.eliminate_zeros()
+        return sparse
 
     def validate(self, schema: Schema) -> None:
         require(self.means.shape == (len(self.names(schema)),), "columns")

@@ -148,4 +148,5 @@ def _encode(formula: Formula, response: Formula, weight: str | None, part: pd.Da
         own, in_own, in_other = np.intersect1d(own, other, True, True)
         X, y = X[in_own], y[in_other]
     weights = None if weight is None else part[weight].to_numpy(np.float64)[own]
+    X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
     return Data(X, y[:, 0], weights, formula.has_intercept, 1)

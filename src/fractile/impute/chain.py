@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from fractile.calibration.copies import expecting_repeats
-from fractile.core.arrays import Flags, Floats, Indices
+from fractile.core.arrays import Flags, Floats, Indices, evenly_spaced
 from fractile.core.schema import Schema
 from fractile.core.wrappers import fit_keywords, predict_distribution, prepared
 from fractile.models.forest import ForestQuantileRegressor
 
-_N_TREES = 50
+_N_TREES, _MOST_ROWS = 50, 50_000
 
 
 class Chain:
@@ -63,7 +63,7 @@ class Chain:
 
     def _fit(self, column: int) -> Any:
         rows, is_category = np.sort(self.observed[column]), self.schema.is_category()[column]
-        model = self.estimator
+        rows, model = rows[evenly_spaced(len(rows), _MOST_ROWS)], self.estimator
         if model is None or is_category:  # calibration would invent codes between the categories
             model = ForestQuantileRegressor(_N_TREES, calibrate=not is_category)
         model = prepared(model, self.seed, self.n_jobs)

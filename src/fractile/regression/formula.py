@@ -47,22 +47,22 @@ class Formula:
 
     def encode(self, data: Any) -> tuple[Encoded, int]:
         """Also returns the number of rows in the table."""
+        design, rows, n_rows = self.design(data)
+        return Encoded(design[:, int(self.has_intercept) :], rows), n_rows
+
+    def design(self, data: Any) -> tuple[Any, Indices, int]:
+        """The columns of all the terms, for the rows without gaps; which those are; of how many."""
         whole = as_frame(data, self.columns)
         kinds = dict(zip(self.columns, self.kinds, strict=True))
         table, rows = prepare(whole, kinds, [self._spec.formula])
         if len(rows) == 0:
-            return Encoded(np.empty((0, len(self.terms) - self.has_intercept)), rows), len(whole)
+            return np.empty((0, len(self.terms))), rows, len(whole)
         dropped: set[int] = set()
         with plain_errors(self.text):
             matrix = self._spec.get_model_matrix(table, self.context, drop_rows=dropped)
         if tuple(matrix.model_spec.column_names) != self.terms:
             raise ValueError(f"This table does not give the training terms of {self.text!r}.")
-        return _encoded(matrix, self.has_intercept, rows, dropped), len(whole)
-
-    def design(self, data: Any) -> tuple[Any, Indices, int]:
-        """The columns of all the terms, for the rows without gaps; which those are; of how many."""
-        (X, rows), n_rows = self.encode(data)
-        return with_intercept(X, self.has_intercept), rows, n_rows
+        return _values(matrix), np.delete(rows, sorted(dropped)), len(whole)
 
     def unsafe_term(self) -> str | None:
         return first_unsafe(_parse(self.right), self.columns)
@@ -129,7 +129,8 @@ def apply_formula(
     )
     formula.context.update(context)
     formula.__dict__["_spec"] = spec
-    return formula, _encoded(matrix, has_intercept, rows, dropped), _response(response, text)
+    encoded = Encoded(_values(matrix)[:, int(has_intercept) :], np.delete(rows, sorted(dropped)))
+    return formula, encoded, _response(response, text)
 
 
 def with_intercept(X: Any, has_intercept: bool) -> Any:
@@ -187,14 +188,14 @@ def _response(matrix: Any, text: str) -> Floats:
     return y
 
 
-def _encoded(matrix: Any, has_intercept: bool, rows: Indices, dropped: set[int]) -> Encoded:
-    values = matrix.__wrapped__[:, has_intercept:]
-    X = scipy.sparse.csr_array(values) if scipy.sparse.issparse(values) else values.copy("K")
-    X = X.astype(np.float64, copy=False)
-    for column in np.flatnonzero(~np.isfinite(X.sum(axis=0)))[:1]:
-        name = matrix.model_spec.column_names[column + has_intercept]
+def _values(matrix: Any) -> Any:
+    values = matrix.__wrapped__
+    values = scipy.sparse.csr_array(values) if scipy.sparse.issparse(values) else values
+    values = values.astype(np.float64, copy=False)
+    for column in np.flatnonzero(~np.isfinite(values.sum(axis=0)))[:1]:
+        name = matrix.model_spec.column_names[column]
         raise ValueError(f"The term {name!r} is infinite in some rows. Drop or correct them.")
-    return Encoded(X, np.delete(rows, sorted(dropped)))
+    return values
 
 
 def _parse(right: str) -> formulaic.SimpleFormula:

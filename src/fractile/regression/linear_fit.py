@@ -40,6 +40,8 @@ class FormulaFit(QuantileFit):
     def _encode(self, data: Any) -> tuple[Any, Indices, int]:
         """The design of the rows that can be predicted; which those are; of how many."""
         design, rows, n_rows = self._design(data)
+        if len(self.aliases) == 0:
+            return design, rows, n_rows
         rounding = 1e-7 * (abs(design) @ np.abs(self.aliases).T) + 1e-9
         is_like_training = (np.abs(design @ self.aliases.T) <= rounding).all(axis=1)
         return design[is_like_training], rows[is_like_training], n_rows

@@ -1,6 +1,5 @@
 """From a user's table, formulas and options to the samples that are fitted."""
 
-import functools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
@@ -148,8 +147,8 @@ def read_samples(
     while True:
         kept = table if len(rows) == len(table) else table.iloc[rows].reset_index(drop=True)
         applied = [apply_formula(text, kept, scope or {}, aside) for text in texts]
-        complete = functools.reduce(np.intersect1d, [encoded.rows for _, encoded, _ in applied])
-        rows = rows[complete]
+        n_complete = np.bincount(np.concatenate([encoded.rows for _, encoded, _ in applied]))
+        rows = rows[np.flatnonzero(n_complete == len(applied))]
         if all(len(encoded.rows) == len(rows) for _, encoded, _ in applied):
             break
 
@@ -167,6 +166,7 @@ def read_samples(
 
     n_dropped, readings = int(has_gap.sum() + np.count_nonzero(amounts)) - len(rows), []
     for formula, (X, _), y in applied:
+        X = X.copy("K") if isinstance(X, np.ndarray) and not X.flags.forc else X
         own = Data(X, y, None if weights is None else counts * sizes, formula.has_intercept, n_jobs)
         sample = Sample(table, rows, own, pose(own, may_stay_sparse=False), counts, sizes, clusters)
         readings.append(Reading(formula, sample, n_dropped, float(unit)))

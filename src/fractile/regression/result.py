@@ -20,12 +20,13 @@ from fractile.core.files import PathLike, written
 from fractile.core.grid import TableDistribution
 from fractile.core.levels import check_level
 from fractile.core.schema import list_some
+from fractile.core.threads import row_blocks
 from fractile.regression import hypotheses
 from fractile.regression.covariance import term_variances
 from fractile.regression.hypotheses import HypothesisTest
 from fractile.regression.summary import Summary, summarise
 
-_BAND_DRAWS = 20_000
+_BAND_DRAWS, _BLOCK_CELLS = 20_000, 100_000
 
 
 class Fitted(NamedTuple):
@@ -227,10 +228,14 @@ class QuantileFit(ABC):
 
     def _variances(self, combinations: Any, k: int) -> Floats:
         """Of these combinations of the terms, at the k-th level."""
-        whitened = combinations @ self.to_terms
-        variances = np.einsum("ij,ij->i", whitened @ self._blocks[k, :, k], whitened)
-        lacks_error = abs(combinations) @ (self._is_estimable & ~self.has_error[k]) > 0
-        return np.where(lacks_error, np.nan, variances)
+        values, vectors = np.linalg.eigh(self._blocks[k, :, k])
+        root = self.to_terms @ (vectors * np.sqrt(values.clip(0)))
+        variances = np.empty(combinations.shape[0])
+        for rows in row_blocks(len(variances), 1 + _BLOCK_CELLS // len(root)):
+            shares = combinations[rows] @ root
+            variances[rows] = np.einsum("ij,ij->i", shares, shares)
+        lacking = np.flatnonzero(self._is_estimable & ~self.has_error[k])
+        return np.where(abs(combinations[:, lacking]).sum(axis=1) > 0, np.nan, variances)
 
     def _uniform_critical_value(self, covariance: Floats) -> float:
         """The multiple of their errors within which all of these estimates lie at once."""

@@ -50,7 +50,7 @@ def _from_sample(
     values, n_columns = dense_rows(X, rows), X.shape[1]
     centre = np.zeros(n_columns)
     if intercept:
-        centre = np.sort(values, axis=0)[len(rows) // 2]
+        centre = np.sort(values, axis=0)[len(rows) // 2].copy()  # strided, it would recompile
     scale = typical_size(values - centre)
     design = Design(X, intercept, centre, scale, np.arange(n_columns), np.empty((0, 0)))
 

@@ -4,6 +4,9 @@ This is Mehrotra's predictor-corrector method. Each residual is split into `abov
 dual has room `to_high` and `to_low`; the products above * to_high and below * to_low go to zero.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -14,8 +17,17 @@ _MOST_STEPS = 100
 _PRECISION = 1e-11
 
 
+Solve = Callable[[Floats], Floats]
+Factorise = Callable[[Any], Solve | None]  # None if the system is singular
+
+
+def factorise_dense(system: Floats) -> Solve | None:
+    factor, failed = lapack.dpotrf(system + np.diag(1e-15 * system.diagonal()))
+    return None if failed else lambda right: lapack.dpotrs(factor, right)[0]
+
+
 def minimise_with_quadratic(
-    kinks: Kinks, quadratic: Floats, pull: Floats, unit: float
+    kinks: Kinks, quadratic: Any, pull: Floats, unit: float, factorise: Factorise = factorise_dense
 ) -> tuple[Floats, Floats] | None:
     """Minimise kinks(x) + x @ quadratic @ x / 2 - pull @ x, near x = 0; `unit` is a typical x.
 
@@ -38,15 +50,13 @@ def minimise_with_quadratic(
         if gap <= _PRECISION * weight and np.abs(imbalance).max() <= balance * forces:
             return x * unit, duals
         stiffness = 1 / (parts / rooms).sum(axis=0)
-        system = quadratic + (rows.T * stiffness) @ rows
-        factor, failed = lapack.dpotrf(system + np.diag(1e-15 * system.diagonal()))
-        if failed:
+        if (solve := factorise(quadratic + (rows.T * stiffness) @ rows)) is None:
             return None
 
         aims = np.zeros_like(parts)  # for the products: first zero, then a corrected central value
         for is_corrector in (False, True):
             push = targets - rows @ x - (signs * aims / rooms).sum(axis=0)
-            step = lapack.dpotrs(factor, rows.T @ (stiffness * push) + imbalance)[0]
+            step = solve(rows.T @ (stiffness * push) + imbalance)
             room_steps = -signs * stiffness * (push - rows @ step)
             part_steps = (aims - parts * room_steps) / rooms - parts
             tightest = max((-room_steps / rooms).max(), (-part_steps / parts).max())

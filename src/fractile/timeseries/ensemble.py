@@ -49,7 +49,7 @@ def fit_ensemble(
     def fit(some: Indices) -> Any:
         return clone(estimator).fit(outlook.rows(some), y[some])
 
-    models, errors = tuple(fit(np.setdiff1d(steps, block)) for block in blocks), list[Floats]()
+    models, errors = tuple(fit(steps[~np.isin(steps, block)]) for block in blocks), list[Floats]()
     for k in range(n_blocks - 1, 0, -1):
         if sum(map(len, errors)) < window:
             # Only a model of earlier blocks alone errs as a forecast will. The last member is one.

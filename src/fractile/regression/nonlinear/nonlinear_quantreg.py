@@ -80,7 +80,7 @@ def nonlinear_quantreg(
         )
 
     with serial_blas():
-        is_incomplete = ~np.isin(range(len(table)), curve.encode(table)[1])
+        is_incomplete = ~np.isin(np.arange(len(table)), curve.encode(table)[1])
         (reading,) = read_samples(
             [f"{left} ~ 1"], table, scope, n_jobs, cluster=groups, is_incomplete=is_incomplete
         )
