@@ -28,7 +28,7 @@ def boost_level(
     level: float | None, train: Examples, stop: Examples, rounds: int, seed: int
 ) -> BoostedTrees:
     """A level of None is the mean, with far outliers held back."""
-    settings: dict[str, Any] = {"objective": "huber", "alpha": 3, "metric": "l1", "num_leaves": 31}
+    settings: dict[str, Any] = {"objective": "huber", "alpha": 2, "metric": "l1", "num_leaves": 31}
     min_leaf = 5
     if level is not None:
         settings = {"objective": "quantile", "alpha": level, "num_leaves": 12, "max_bin": 127}
