@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn import model_selection
 from sklearn.base import BaseEstimator
 
@@ -52,7 +53,7 @@ def encode(value: Any, kind: Any, path: str, arrays: Arrays) -> Any:
         return _describe(value) | {"state": _encode_fields(value, type(value), path, arrays)}
     if dataclasses.is_dataclass(kind):
         return _encode_fields(value, kind, path, arrays)
-    if typing.get_origin(kind) is np.ndarray:
+    if _dtype_of(kind) is not None:
         arrays[path] = value
         return f"{path}.npy"
     if typing.get_origin(kind) is tuple:
@@ -79,8 +80,8 @@ def decode(data: Any, kind: Any, path: str, read_array: ReadArray) -> Any:
         return model
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return kind(**_decode_fields(data, kind, path, read_array))
-    if origin is np.ndarray:
-        return read_array(path, np.dtype(typing.get_args(arguments[1])[0]))
+    if (dtype := _dtype_of(kind)) is not None:
+        return read_array(path, dtype)
     if origin is tuple:
         require(isinstance(data, list), path)
         if arguments[0] is str and all(type(part) is str for part in data):
@@ -113,6 +114,13 @@ def _saved_fields(kind: Any) -> list[tuple[str, str, Any]]:
     else:
         names = [name for name in hints if name.endswith("_") and not name.startswith("_")]
     return [(name, name.rstrip("_"), hints[name]) for name in names]
+
+
+def _dtype_of(kind: Any) -> np.dtype[Any] | None:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is NDArray:  # which newer versions of NumPy do not expand
+        return np.dtype(arguments[0])
+    return np.dtype(typing.get_args(arguments[1])[0]) if origin is np.ndarray else None
 
 
 def _without_none(kind: Any) -> Any:
