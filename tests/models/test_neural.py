@@ -64,4 +64,4 @@ def test_without_jax_a_saved_network_predicts_and_fitting_says_what_to_install(t
     command = [sys.executable, "-c", script, tmp_path / "model"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert float(result.stdout) == model.predict([[0, 0, 0]])[0]
-    assert "pip install 'fractile[neural]'" in result.stderr
+    assert "pip install jax optax" in result.stderr
