@@ -136,6 +136,7 @@ def ways_in(X, y, folder):
 def every_interface(options):
     warnings.simplefilter("ignore")
     rows = {}
+    fr.LinearQuantileRegressor(0.5).fit(*wages(10_000))  # so that compiling is not timed
     for title, X, y in [*((f"{n:,} rows", *wages(n)) for n in SIZES), ("10,000 x 300", *wide(300))]:
         with tempfile.TemporaryDirectory() as folder:
             for name, job in ways_in(X, y, folder).items():
@@ -188,18 +189,21 @@ def every_method(options):
 
 def beside_peers(options):
     levels, rows = SCORING_LEVELS.tolist(), []
-    pairs = {
-        "boosted / chimeraboost": (("fractile_model", {"name": "boosted"}), ("chimeraboost", {})),
-        "forest / quantile-forest": (
-            ("fractile_model", {"name": "forest"}),
-            ("quantile_forest", {}),
-        ),
-        "linear / R pfnb": (
-            ("fractile_linear", {"quantiles": levels}),
-            ("quantreg", {"quantiles": levels, "method": "pfnb"}),
-        ),
-    }
     for n_rows in 100, 10_000, 100_000:
+        pairs = {
+            "boosted / chimeraboost": (
+                ("fractile_model", {"name": "boosted"}),
+                ("chimeraboost", {}),
+            ),
+            "forest / quantile-forest": (
+                ("fractile_model", {"name": "forest"}),
+                ("quantile_forest", {}),
+            ),
+            "linear / R quantreg": (
+                ("fractile_linear", {"quantiles": levels}),
+                ("quantreg", {"quantiles": levels, "method": "br" if n_rows < 1000 else "pfnb"}),
+            ),
+        }
         X, y = wages(n_rows + 10_000)
         X, y = as_dummies(X), y.to_numpy()
         X = X[:, X[:n_rows].std(axis=0) > 0]

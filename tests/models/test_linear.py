@@ -323,3 +323,13 @@ def test_a_factor_of_many_levels_takes_the_short_way_to_the_same_loss(level, mon
         expected, 1e-10
     )
     assert max(sizes) < 1500
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_wide_designs_start_from_an_interior_point_and_reach_the_same_loss(is_tied, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 25)), rng.standard_t(3, 300)
+    X, y = (X.round(), y.round()) if is_tied else (X, y)
+    expected = Linear(0.8).fit(X, y).certificate_.loss
+    monkeypatch.setattr("fractile.solver.band._WIDE", 0)
+    assert summed_loss(y - Linear(0.8).fit(X, y).predict(X), 0.8) == pytest.approx(expected, 1e-10)

@@ -21,7 +21,7 @@ from fractile.core.intake import TrainingData
 from fractile.core.scaling import Compression
 from fractile.core.schema import Features, Schema
 from fractile.distributed.partitions import compute
-from fractile.distributed.shards import Deal, Shard
+from fractile.distributed.shards import Deal, Shard, relative
 from fractile.learners.boosted_center import BoostedCenter, BoostSettings, learn_center
 from fractile.models.boosted import BoostedQuantileRegressor
 from fractile.models.centered import PredictHeldOut
@@ -69,14 +69,7 @@ def _boost(
     matrix, y, weights = shard
     y = compression.apply(y.clip(lowest)) if compression else y
     features = Features(matrix, matrix.sum(axis=0), lambda: Table(matrix))
-    data = TrainingData(
-        schema,
-        features,
-        y,
-        weights / weights.mean() if np.ptp(weights) else None,
-        1,
-        np.ones(len(y), bool),
-    )
+    data = TrainingData(schema, features, y, relative(weights), 1, np.ones(len(y), bool))
     order = np.random.default_rng(seed).permutation(len(y))
     stop, train = map(np.sort, np.split(order, [min(_STOPPING_ROWS, len(y) // 8)]))
     folds = make_folds([(train, stop)], y, data.is_kept, None, np.random.RandomState(seed), 1)

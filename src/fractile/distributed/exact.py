@@ -151,13 +151,8 @@ def _search(
         last, start = approach(problem, start, look, size, size / 8 if size < n_rows else np.inf)
         band = last.band._replace(targets=targets[last.coefficients.tobytes()])
         is_whole = last.reach == _EVERYTHING
-        fold = Fold(
-            last.terms,
-            band,
-            NO_SIDES,
-            last.sweep.pull,
-            np.inf if is_whole else last.reach + 2 * jitter,
-        )
+        radius = np.inf if is_whole else last.reach + 2 * jitter
+        fold = Fold(last.terms, band, NO_SIDES, last.sweep.pull, radius)
         if solution := finish(problem, fold, last.coefficients if is_whole else start, unit, check):
             return Outcome.of(solution), curvature
         size *= 8
@@ -166,15 +161,18 @@ def _search(
 
 def _spanning(client: Any, frame: Any, encode: Encode, sample: Data) -> Sample:
     """A sample can miss a rare value, so add rows from outside its span until there are none."""
-    while len(
-        null_space := (found := with_null_space(sample.X, sample.intercept, sample.n_jobs))[1]
-    ):
-        work = functools.partial(_strays, encode, replace(found[0], X=None), null_space)
+    rank = -1
+    while True:
+        design, null_space = with_null_space(sample.X, sample.intercept, sample.n_jobs)
+        if len(null_space) == 0 or design.rank == rank:
+            break
+        rank, work = (
+            design.rank,
+            functools.partial(_strays, encode, replace(design, X=None), null_space),
+        )
         if not (strays := list(filter(None, scan(client, frame, work, "Looking for rare values")))):
             break
-        n_before, sample = len(sample.y), _stack([sample, *strays])
-        if len(sample.y) > 4 * n_before + 1_000_000:
-            raise SolverError(UNPROVED)
+        sample = _stack([sample, *strays])
     ones = np.ones(len(sample.y))
     problem = pose(sample, may_stay_sparse=False)
     return Sample(pd.DataFrame(), np.arange(len(ones)), sample, problem, ones, ones, None)

@@ -18,7 +18,7 @@ from fractile.calibration.out_of_bag import calibrate_out_of_bag
 from fractile.core.arrays import Floats
 from fractile.core.threads import row_blocks
 from fractile.distributed.partitions import compute
-from fractile.distributed.shards import Deal, Shard
+from fractile.distributed.shards import Deal, Shard, relative
 from fractile.models.forest import ForestQuantileRegressor
 from fractile.trees.binning import Bins
 from fractile.trees.criteria import CRITERIA
@@ -74,7 +74,7 @@ def fit_forest(model: ForestQuantileRegressor, client: Any, frame: Any, deal: De
 
 def _sort(shard: Shard, bins: Bins) -> TrainingRows:
     codes, y, weights = shard
-    return sort_rows(bins, codes, y, weights / weights.mean() if np.ptp(weights) else None)[0]
+    return sort_rows(bins, codes, y, relative(weights))[0]
 
 
 def _grow(

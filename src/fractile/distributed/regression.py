@@ -42,7 +42,7 @@ def quantreg(
     """
     options = Options.check(quantiles, "band", ["band"], confidence, 2, None)
     frame, scope = open_frame(data), capture_context(1) or {}
-    columns, aside = list(map(str, frame.columns)), [weights] if weights else []
+    columns, aside = list(frame.columns), [weights] if weights else []
     sides = split_formula(formula, [name for name in columns if name not in aside])
     used = [name for side in sides for name in names_in(side) if name in columns]
     factors = [

@@ -72,6 +72,11 @@ class Deal:
         return [(convert(hand.features.matrix), hand.y, hand.full_weights()) for hand in hands]
 
 
+def relative(weights: Floats) -> Floats | None:
+    """As models take them: averaging one, or None if all are equal."""
+    return weights / weights.mean() if np.ptp(weights) else None
+
+
 def _join(hands: list[Shard]) -> Shard:
     features, y, weights = map(np.concatenate, zip(*hands, strict=True))
     return features, y, weights

@@ -14,6 +14,7 @@ from fractile.solver.sweep import noise
 
 NO_BASIS = np.empty(0, np.int64)
 
+_WIDE = 400  # coefficients
 _TIE_BREAK = 1e-13  # above rounding error, and well below what counts as a zero residual
 
 
@@ -62,8 +63,10 @@ def solve_band(
         is_fenced = np.abs(step).max() > 0.99 * radius
         return BandFit(start + whitening @ step, duals[:n_kinks], NO_BASIS, is_fenced, True)
 
-    columns = np.ascontiguousarray(local.rows.T)
-    if (vertex := find_vertex(columns, local.targets, local.low, local.high, pull, basis)) is None:
+    columns, residuals = np.ascontiguousarray(local.rows.T), local.targets
+    if len(start) > _WIDE and len(basis) == 0:
+        basis, residuals = _vertex_near_optimum(local, pull, unit)
+    if (vertex := find_vertex(columns, residuals, local.low, local.high, pull, basis)) is None:
         return None
     if vertex.basis.max() >= n_kinks:
         step = _pass_through(local.take(vertex.basis))
@@ -72,6 +75,20 @@ def solve_band(
     room = np.minimum(through.high - duals, duals - through.low) / (through.high - through.low)
     is_unique = bool(room.min() > 1e-9)
     return BandFit(_pass_through(through), vertex.duals[:n_kinks], vertex.basis, False, is_unique)
+
+
+def _vertex_near_optimum(kinks: Kinks, pull: Floats, unit: float) -> tuple[Indices, Floats]:
+    """A basis and its residuals. Matrix products get there far sooner than thousands of pivots."""
+    size = len(pull)
+    if (found := minimise_with_quadratic(kinks, np.zeros((size, size)), pull, unit)) is None:
+        return NO_BASIS, kinks.targets
+    residuals = kinks.residuals(found[0])
+    basis = np.argsort(np.abs(residuals), kind="stable")[:size]
+    factors, _, step, _ = lapack.dgesv(kinks.rows[basis], residuals[basis])
+    pivots = np.abs(factors.diagonal())
+    if pivots.min() < 1e-7 * pivots.max():  # ties or a flat optimum: the simplex picks its own
+        return NO_BASIS, residuals
+    return basis, residuals - kinks.rows @ step
 
 
 def magnitudes(kinks: Kinks, coefficients: Floats, unit: float) -> Floats:

@@ -50,7 +50,8 @@ def minimise_with_quadratic(
         if gap <= _PRECISION * weight and np.abs(imbalance).max() <= balance * forces:
             return x * unit, duals
         stiffness = 1 / (parts / rooms).sum(axis=0)
-        if (solve := factorise(quadratic + (rows.T * stiffness) @ rows)) is None:
+        scaled = rows * np.sqrt(stiffness)[:, None]  # so that BLAS does half the product
+        if (solve := factorise(quadratic + scaled.T @ scaled)) is None:
             return None
 
         aims = np.zeros_like(parts)  # for the products: first zero, then a corrected central value
