@@ -189,7 +189,7 @@ def every_method(options):
 
 def beside_peers(options):
     levels, rows = SCORING_LEVELS.tolist(), []
-    for n_rows in 100, 10_000, 100_000:
+    for n_rows in SIZES[:2]:
         pairs = {
             "boosted / chimeraboost": (
                 ("fractile_model", {"name": "boosted"}),
