@@ -116,7 +116,8 @@ def _saved_fields(kind: Any) -> list[tuple[str, str, Any]]:
     return [(name, name.rstrip("_"), hints[name]) for name in names]
 
 
-def _dtype_of(kind: Any) -> np.dtype[Any] | None:
+def _dtype_of(kind: Any) -> Any:
+    """None if `kind` is no array."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is NDArray:  # which newer versions of NumPy do not expand
         return np.dtype(arguments[0])
