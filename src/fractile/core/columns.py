@@ -177,7 +177,7 @@ def _from_narwhals(series: Any) -> Column:
     # Only the distinct values become Python strings.
     texts = series.cast(nw.String)
     labels = texts.drop_nulls().unique().sort().to_list()
-    if is_long_text and not any(label[:1].isalpha() for label in labels[len(labels) // 2 :][:1]):
+    if is_long_text and not (labels and labels[len(labels) // 2][:1].isalpha()):
         return series.to_numpy()  # they may be dates or numbers
     codes = (
         texts.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64)

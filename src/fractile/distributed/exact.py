@@ -53,15 +53,15 @@ def pilot_size(n_rows: int, n_columns: int) -> int:
 
 
 def solve_partitions(
-    client: Any, frame: Any, encode: Encode, sample: Data, n_rows: int, levels: Floats
+    client: Any, frame: Any, encode: Encode, sample: Data, share: float, n_rows: int, levels: Floats
 ) -> Solved:
-    """`sample` is weighted to stand for the `n_rows` or so that `encode` makes of the frame."""
+    """`sample` is this `share` of the `n_rows` or so that `encode` makes of the frame."""
     if sample.X.shape[1] > _MOST_TERMS:
         raise ValueError(
             f"The model has {sample.X.shape[1]:,} terms, and a distributed fit takes up to "
             f"{_MOST_TERMS:,}. Merge or leave out categories."
         )
-    pilot = _spanning(client, frame, encode, sample)
+    pilot = _spanning(client, frame, encode, sample._replace(weights=_weights(sample) / share))
     template = replace(
         pilot.problem,
         design=replace(pilot.problem.design, X=None),
@@ -187,13 +187,17 @@ def _strays(
     return data.take(rows[evenly_spaced(len(rows), 20 * len(null_space))]) if len(rows) else None
 
 
+def _weights(data: Data) -> Floats:
+    return np.ones(len(data.y)) if data.weights is None else data.weights
+
+
 def _stack(parts: list[Data]) -> Data:
     join = (
         functools.partial(scipy.sparse.vstack, format="csr")
         if scipy.sparse.issparse(parts[0].X)
         else np.vstack
     )
-    weights = [np.ones(len(part.y)) if part.weights is None else part.weights for part in parts]
+    weights = [_weights(part) for part in parts]
     y = np.concatenate([part.y for part in parts])
     return parts[0]._replace(
         X=join([part.X for part in parts]), y=y, weights=np.concatenate(weights)

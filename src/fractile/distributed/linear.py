@@ -33,10 +33,7 @@ def fit_linear(model: LinearQuantileRegressor, client: Any, frame: Any, census: 
     sample = encode(pd.concat([part for part in samples if len(part)]))._replace(
         n_jobs=model.n_jobs
     )
-    weights = np.ones(len(sample.y)) if sample.weights is None else sample.weights
-    found = solve_partitions(
-        client, frame, encode, sample._replace(weights=weights / share), census.n_rows, levels
-    )
+    found = solve_partitions(client, frame, encode, sample, share, census.n_rows, levels)
 
     problem = found.pilot.problem
     coefficients = np.vstack([problem.original(outcome.coefficients) for outcome in found.outcomes])

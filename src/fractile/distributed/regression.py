@@ -74,9 +74,8 @@ def quantreg(
         encode = functools.partial(_encode, learned, response, weights)
         _check_row_by_row(encode, table)
         rows = encode(sample if len(sample) > 100 else table)._replace(n_jobs=None)
-        shares = (np.ones(len(rows.y)) if rows.weights is None else rows.weights) / share
         found = solve_partitions(
-            cluster, frame, encode, rows._replace(weights=shares), sum(n_complete), options.levels
+            cluster, frame, encode, rows, share, sum(n_complete), options.levels
         )
 
     warn_if_extreme(options.levels, found.n_rows)
@@ -148,5 +147,4 @@ def _encode(formula: Formula, response: Formula, weight: str | None, part: pd.Da
         own, in_own, in_other = np.intersect1d(own, other, True, True)
         X, y = X[in_own], y[in_other]
     weights = None if weight is None else part[weight].to_numpy(np.float64)[own]
-    X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X
     return Data(X, y[:, 0], weights, formula.has_intercept, 1)

@@ -48,7 +48,7 @@ class Formula:
     def encode(self, data: Any) -> tuple[Encoded, int]:
         """Also returns the number of rows in the table."""
         design, rows, n_rows = self.design(data)
-        return Encoded(design[:, int(self.has_intercept) :], rows), n_rows
+        return Encoded(_without_intercept(design, self.has_intercept), rows), n_rows
 
     def design(self, data: Any) -> tuple[Any, Indices, int]:
         """The columns of all the terms, for the rows without gaps; which those are; of how many."""
@@ -129,13 +129,21 @@ def apply_formula(
     )
     formula.context.update(context)
     formula.__dict__["_spec"] = spec
-    encoded = Encoded(_values(matrix)[:, int(has_intercept) :], np.delete(rows, sorted(dropped)))
+    encoded = Encoded(
+        _without_intercept(_values(matrix), has_intercept), np.delete(rows, sorted(dropped))
+    )
     return formula, encoded, _response(response, text)
 
 
 def with_intercept(X: Any, has_intercept: bool) -> Any:
     parts = [np.ones((X.shape[0], int(has_intercept))), X]
     return scipy.sparse.hstack(parts, "csr") if scipy.sparse.issparse(X) else np.hstack(parts)
+
+
+def _without_intercept(design: Any, has_intercept: bool) -> Any:
+    """Contiguous, or the solver would copy it in every pass."""
+    X = design[:, int(has_intercept) :]
+    return X.copy("K") if isinstance(X, np.ndarray) and not X.flags.forc else X
 
 
 def left_side(text: str) -> str:

@@ -166,7 +166,6 @@ def read_samples(
 
     n_dropped, readings = int(has_gap.sum() + np.count_nonzero(amounts)) - len(rows), []
     for formula, (X, _), y in applied:
-        X = X.copy("K") if isinstance(X, np.ndarray) and not X.flags.forc else X
         own = Data(X, y, None if weights is None else counts * sizes, formula.has_intercept, n_jobs)
         sample = Sample(table, rows, own, pose(own, may_stay_sparse=False), counts, sizes, clusters)
         readings.append(Reading(formula, sample, n_dropped, float(unit)))

@@ -17,7 +17,7 @@ from fractile.solver.sparse import should_stay_sparse, sparse_design
 
 Result = TypeVar("Result")
 
-_NEIGHBOURING = 0.021  # levels this close make a better start than a pilot does
+NEIGHBOURING = 0.021  # levels this close make a better start than a pilot does
 _CELLS_WORTH_A_THREAD = 300_000  # smaller fits spend their time in Python, under the GIL
 
 
@@ -66,7 +66,7 @@ def solve_levels(problem: Problem, levels: Floats) -> list[Outcome]:
         kept, previous, start = [], -1.0, None
         for level in levels[run]:
             solution = solve(
-                problem.at_level(level), start if level - previous < _NEIGHBOURING else None
+                problem.at_level(level), start if level - previous < NEIGHBOURING else None
             )
             kept.append(Outcome.of(solution))
             previous, start = level, solution.coefficients

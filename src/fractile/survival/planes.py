@@ -18,10 +18,10 @@ from fractile.core.wrappers import final_model
 from fractile.models.linear import LinearQuantileRegressor
 from fractile.solver.certificate import Certificate, Outcome
 from fractile.solver.exact import solve
-from fractile.solver.fitting import Data, pose
+from fractile.solver.fitting import NEIGHBOURING, Data, pose
 from fractile.solver.problem import Problem, Solution
 
-_MOST_ROUNDS, _NEIGHBOURING = 20, 0.021
+_MOST_ROUNDS = 20
 _TRACE = 1e-6  # of its weight stays with a row beyond follow-up, so that every term has some
 
 
@@ -41,7 +41,7 @@ def refit_within_follow_up(
         problem = pose(Data(design, y, weights, linear.fit_intercept, linear.n_jobs))
         solutions, is_within, previous = [], None, -1.0
         for level, plane in zip(planes.levels, planes.coefficients, strict=True):
-            if is_within is None or level - previous > _NEIGHBOURING:
+            if is_within is None or level - previous > NEIGHBOURING:
                 is_within, start = (
                     fitted_values(design, plane) < horizons,
                     problem.standard(plane[None]),

@@ -80,13 +80,15 @@ def nonlinear_quantreg(
         )
 
     with serial_blas():
-        is_incomplete = ~np.isin(np.arange(len(table)), curve.encode(table)[1])
+        values, complete, _ = curve.encode(table)
+        is_incomplete = ~np.isin(np.arange(len(table)), complete)
         (reading,) = read_samples(
             [f"{left} ~ 1"], table, scope, n_jobs, cluster=groups, is_incomplete=is_incomplete
         )
         sample, levels = reading.sample, options.levels
         warn_if_extreme(levels, sample.n)
-        values = curve.encode(table.iloc[sample.rows])[0]
+        used = np.searchsorted(complete, sample.rows)
+        values = {name: column[used] for name, column in values.items()}
         problem, near = _pose(curve, values, sample, start or {})
         fields: dict[str, Any] = {
             "text": f"{left} ~ {curve.expression}",
