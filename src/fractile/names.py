@@ -15,6 +15,7 @@ from fractile.models.neural import NeuralQuantileRegressor
 from fractile.models.per_quantile import PerQuantileRegressor
 from fractile.models.residual import ResidualQuantileRegressor
 from fractile.models.screened_forest import ScreenedForestQuantileRegressor
+from fractile.models.spread_forest import SpreadForest
 from fractile.models.transformed import TransformedQuantileRegressor
 from fractile.regression.instruments.result import InstrumentedFit
 from fractile.regression.linear_fit import ExactFit, LinearFit
@@ -49,6 +50,7 @@ SPECIAL_MODELS = {  # for other data than any table and one number a row
     "growth-chart": GrowthChart,
     "survival-forest": SurvivalForest,
 }
+PARTS = {"spread-forest": SpreadForest}  # found only inside other models
 FITS = {  # results that are not estimators
     "distributed-quantreg": ExactFit,
     "ivquantreg": InstrumentedFit,

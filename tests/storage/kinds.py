@@ -37,7 +37,7 @@ def fit_every_kind():
         pd.date_range("2024-01-01", periods=len(rows)),
     )
     forest, folded = fr.ForestQuantileRegressor(4, random_state=0), {"cv": 2, "random_state": 0}
-    boosted = fr.BoostedQuantileRegressor(5, spread=forest, **folded)
+    boosted = fr.BoostedQuantileRegressor(5, **folded)
     tables = {
         "auto": fr.AutoQuantileRegressor(
             None, models={"a": forest, "b": fr.RidgeQuantileRegressor()}, **folded

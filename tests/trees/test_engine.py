@@ -10,6 +10,7 @@ from scipy.stats import wasserstein_distance
 
 from fractile.trees import binning, distribution, growth, pooling, routing
 from fractile.trees.criteria import CRITERIA
+from fractile.trees.sketch import Sketch
 from tests.helpers import forest, noisy_line, whole_tree
 
 seeds = st.integers(0, 2**32 - 1)
@@ -151,6 +152,32 @@ def test_block_size_changes_nothing(monkeypatch, ames, ames_forest):
     expected = ames_forest.predict_quantiles(ames[0])
     monkeypatch.setattr(distribution, "_MAX_BLOCK", 400)
     assert_array_equal(ames_forest.predict_quantiles(ames[0]), expected)
+
+
+@given(seeds, st.integers(1, 40))
+def test_a_sweep_of_many_rows_finds_the_leaves_of_one_row_at_a_time(seed, leaf_size):
+    X, y, _ = gappy_data(seed, 300)
+    trees = forest(3, min_samples_leaf=leaf_size, calibrate=False).fit(X, y).forest_
+    law = distribution.ForestDistribution.for_new_rows(trees, gappy_data(seed + 1, 300)[0], 1)
+    for tree, leaves in enumerate(law._leaves(slice(None))):
+        for codes, (_, start, stop) in zip(law.codes[::7], leaves[::7], strict=True):
+            assert_array_equal(trees.members[tree, start:stop], leaf_of(trees, tree, codes))
+
+
+@given(seeds, st.integers(2, 3000), st.booleans())
+def test_a_sketch_puts_each_quantile_in_the_bin_of_the_exact_one(seed, n_rows, out_of_bag):
+    X, y, weights = gappy_data(seed, n_rows)
+    trees = forest(40, min_samples_leaf=20, calibrate=False).fit(X, y, weights).forest_
+    law = distribution.ForestDistribution.for_new_rows(trees, X[:50], 1)
+    if out_of_bag:
+        law = law.out_of_bag(trees, trees.left_out(trees.rows.spread_ranks(50)), 1)
+    sketch, levels = Sketch.of(trees), np.array([0.005, 0.1, 0.5, 0.9, 0.995])
+    found, rounding = sketch.quantiles(law, levels), 40 / 2**16
+    lowest, highest = law.quantile(levels - rounding), law.quantile(levels + rounding)
+    edges = np.pad(sketch.edges, 1, "edge")
+    assert (edges[sketch.edges.searchsorted(lowest)] <= found).all()
+    assert (found <= edges[sketch.edges.searchsorted(highest, "right") + 1]).all()
+    assert (np.diff(found) >= 0).all()
 
 
 def test_no_form_of_input_compiles_a_kernel_twice():

@@ -1,10 +1,12 @@
 """Put features and targets on a common scale, so that no result depends on their units."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fractile.core.arrays import Floats, Indices, evenly_spaced, require
+from fractile.core.arrays import Floats, Indices, evenly_spaced, read_only, require
+from fractile.core.jit import kernel
 from fractile.core.schema import Schema
 
 _SAMPLE_ROWS = 20_000
@@ -44,15 +46,26 @@ class Standard:
 
     def tame(self, values: Floats) -> Floats:
         """Standard units, with far values drawn in. Order and gaps are kept."""
-        units = self.apply(values)
-        is_far = np.abs(units) > _LINEAR_RANGE
-        far = units[is_far].clip(-1e300, 1e300)
-        units[is_far] = np.sign(far) * (_LINEAR_RANGE + np.log1p(np.abs(far) - _LINEAR_RANGE))
+        units = np.empty(values.shape)
+        _tame(read_only(values), self.center, np.where(self.spread > 0, self.spread, np.inf), units)
         return units
 
     def validate(self, n_columns: int) -> None:
         require(self.center.shape == self.spread.shape == (n_columns,), "scales")
         require(np.isfinite(self.center).all() and np.isfinite(self.spread).all(), "scales")
+
+
+@kernel
+def _tame(values: Floats, center: Floats, spread: Floats, units: Floats) -> None:
+    for row in range(len(values)):
+        is_far = False
+        for j in range(len(center)):
+            units[row, j] = (values[row, j] - center[j]) / spread[j]
+            is_far |= abs(units[row, j]) > _LINEAR_RANGE
+        for j in range(len(center) if is_far else 0):
+            if abs(units[row, j]) > _LINEAR_RANGE:
+                beyond = math.log1p(min(abs(units[row, j]), 1e300) - _LINEAR_RANGE)
+                units[row, j] = math.copysign(_LINEAR_RANGE + beyond, units[row, j])
 
 
 def without_outliers(y: Floats) -> Floats:

@@ -19,9 +19,9 @@ from fractile.core.intake import TrainingData
 from fractile.core.progress import show_progress
 from fractile.core.scaling import Standard, without_outliers
 from fractile.core.threads import count_threads, run_evenly
-from fractile.learners.boosted_trees import BoostedTrees, add_up, constant
 from fractile.learners.boosting import Examples, boost
 from fractile.learners.tree_inputs import TreeInputs
+from fractile.trees.boosted import BoostedTrees, add_up, constant
 
 # Learning rates, leaf counts and leaf sizes are multiples of the user's.
 _KINDS: dict[str, dict[str, Any]] = {
@@ -160,7 +160,7 @@ def learn_center(
         shares = shares_on(found, folds.judged, 0)
 
     def refit(split: Split, like: list[Member]) -> list[Member]:
-        return fit_all([(split, k, len(m.trees.roots)) for k, m in zip(kinds, like, strict=True)])
+        return fit_all([(split, k, len(m.trees)) for k, m in zip(kinds, like, strict=True)])
 
     def blend(members: list[Member]) -> Member:
         parts = [m.trees.scaled(share) for m, share in zip(members, shares, strict=True) if share]

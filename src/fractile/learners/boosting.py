@@ -7,7 +7,8 @@ import numpy as np
 from fractile.core.arrays import Floats
 from fractile.core.deadlines import is_out_of_time
 from fractile.core.levels import weighted_quantiles
-from fractile.learners.boosted_trees import BoostedTrees, constant, read_lightgbm
+from fractile.learners.lightgbm_text import read_lightgbm
+from fractile.trees.boosted import BoostedTrees, constant
 
 _DEFAULTS = {
     "num_threads": 1,  # folds side by side on our own threads are faster, but for huge tables

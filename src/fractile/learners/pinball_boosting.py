@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from fractile.core.arrays import Floats
-from fractile.learners.boosted_trees import BoostedTrees
 from fractile.learners.boosting import Examples, boost
+from fractile.trees.boosted import BoostedTrees
 
 # How each library is told its loss: (the level's parameter, for pinball loss, for squared error).
 _LOSSES = {

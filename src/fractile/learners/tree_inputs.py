@@ -41,7 +41,8 @@ class TreeInputs:
             sizes = self.n_categories[self.n_categories > 0] + 1
             positions = _codes(matrix, self.n_categories) + (sizes.cumsum() - sizes)
             matrix = _with_codes(matrix, self.n_categories, self.category_codes[positions])
-        return np.clip(self.standard.tame(matrix), *self.ranges)
+        inputs = self.standard.tame(matrix)
+        return inputs.clip(*self.ranges, out=inputs)
 
     def validate(self, n_columns: int) -> None:
         self.standard.validate(n_columns)

@@ -18,8 +18,8 @@ from fractile.core.scaling import Compression, without_outliers
 from fractile.core.schema import Features, Schema
 from fractile.core.wrappers import was_given_levels
 from fractile.models.cross_fitted import CrossFittedModel
-from fractile.models.forest import ForestQuantileRegressor
 from fractile.models.inner import Inner, fit_and_judge
+from fractile.models.spread_forest import SpreadForest
 
 _TRUST_ROWS = 4_000
 _MANY = 5  # rows of one fold
@@ -116,7 +116,7 @@ class ResidualModel(CenteredModel):
     spread_: Inner
 
     def _learn_spread(self, residuals: TrainingData, folds: Folds) -> HeldOut:
-        spread = _default_spread(len(residuals.y)) if self.spread is None else self.spread
+        spread = SpreadForest.for_rows(len(residuals.y)) if self.spread is None else self.spread
         self.spread_, held_out = fit_and_judge(spread, residuals, folds)
         return held_out
 
@@ -159,13 +159,4 @@ def _trust(table: Floats, knots: Floats, residuals: TrainingData, rows: Indices)
     errors = [residuals.y[rows, None] - _recentered(table, knots, t)[:, scored] for t in (1, 0)]
     return float(
         blend_weights(np.array(errors), knots[scored], residuals.full_weights()[rows], 0)[0]
-    )
-
-
-def _default_spread(n_rows: int) -> ForestQuantileRegressor:
-    """Residuals are mostly noise, so leaves are large."""
-    leaf_size = round(np.clip(n_rows**0.5 / 3, min(15, 1 + n_rows // 4), 100))
-    n_trees, share = int(np.clip(1_000_000 / n_rows, 64, 200)), min(0.55, 30_000 / n_rows)
-    return ForestQuantileRegressor(
-        n_trees, min_samples_leaf=leaf_size, max_features=0.4, max_samples=share, calibrate=False
     )

@@ -102,14 +102,14 @@ class ForestQuantileRegressor(ForestModel):
                 stacklevel=2,
             )
         raw = ForestDistribution.out_of_bag(self.forest_, self.row_ranks_, self.n_jobs)
-        return self._calibrated(raw)
+        return self._finished(raw)
 
     def _out_of_bag(self, rows: Indices) -> Distribution | None:
         """For these training rows, unless every tree learned from one of them."""
         ranks = self.row_ranks_[rows]
         if not self.forest_.count_out_of_bag(ranks).all():
             return None
-        return self._calibrated(ForestDistribution.out_of_bag(self.forest_, ranks, self.n_jobs))
+        return self._finished(ForestDistribution.out_of_bag(self.forest_, ranks, self.n_jobs))
 
     def _fit(self, data: TrainingData) -> None:
         self._grow(data, CRITERIA[self.criterion], out_of_bag_pinball)
@@ -118,11 +118,11 @@ class ForestQuantileRegressor(ForestModel):
         )
 
     def _distribution(self, features: Features) -> Distribution:
-        return self._calibrated(
+        return self._finished(
             ForestDistribution.for_new_rows(self.forest_, features.matrix, self.n_jobs)
         )
 
-    def _calibrated(self, raw: ForestDistribution) -> Distribution:
+    def _finished(self, raw: ForestDistribution) -> Distribution:
         return self.calibration_.apply(raw) if self.calibration_ else raw
 
     def _validate_state(self) -> None:

@@ -16,10 +16,10 @@ from fractile.core.intake import TrainingData
 from fractile.core.scaling import Standard, without_outliers
 from fractile.core.schema import Features
 from fractile.learners.boosted_center import fold_examples
-from fractile.learners.boosted_trees import BoostedTrees
 from fractile.learners.pinball_boosting import boost_level, fit_foreign
 from fractile.learners.tree_inputs import TreeInputs
 from fractile.models.centered import CenteredModel, PredictHeldOut
+from fractile.trees.boosted import BoostedTrees
 
 _LEVELS = np.array([0.005, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.975, 0.995])
 _MOST_ROUNDS = 1000

@@ -19,12 +19,12 @@ from sklearn.base import BaseEstimator
 
 from fractile.core.arrays import require
 from fractile.core.estimator import QuantileModel
-from fractile.names import FITS, MODELS, SPECIAL_MODELS
+from fractile.names import FITS, MODELS, PARTS, SPECIAL_MODELS
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 ReadArray = Callable[[str, np.dtype[Any]], np.ndarray[Any, Any]]
 
-_ESTIMATORS: dict[str, Any] = MODELS | SPECIAL_MODELS
+_ESTIMATORS: dict[str, Any] = MODELS | SPECIAL_MODELS | PARTS
 _NAMES = {model: name for name, model in _ESTIMATORS.items()}
 _SPLITTERS = {
     name: getattr(model_selection, name)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fractile.core.arrays import Floats, Indices, for_kernel
-from fractile.core.jit import kernel
+from fractile.core.jit import kernel, subroutine
 from fractile.core.threads import for_row_blocks, run_tasks
 from fractile.trees.layout import MAX_CODE, MISSING, Codes
 
@@ -29,8 +30,8 @@ class Bins:
         codes = np.empty(features.shape, np.uint16)
 
         def encode_block(block: slice) -> None:
-            values = for_kernel(features[block])
-            _encode(values, self.edges, self.offsets, self.n_categories, codes[block])
+            values, scratch = for_kernel(features[block]), (np.empty(128), np.empty(128, np.uint32))
+            _encode(values, self.edges, self.offsets, self.n_categories, *scratch, codes[block])
 
         for_row_blocks(encode_block, len(codes), _BLOCK_ROWS, n_jobs)
         return codes
@@ -63,26 +64,38 @@ def _edges(values: Floats) -> Floats:
 
 @kernel
 def _encode(
-    features: Floats, edges: Floats, offsets: Indices, n_categories: Indices, codes: Codes
+    features: Floats,
+    edges: Floats,
+    offsets: Indices,
+    n_categories: Indices,
+    values: Floats,
+    counts: NDArray[np.uint32],
+    codes: Codes,
 ) -> None:
-    for column in range(features.shape[1]):
-        values, column_codes = features[:, column], codes[:, column]
-        if n_categories[column]:
-            for i in range(len(values)):
-                column_codes[i] = values[i] + 1 if values[i] < n_categories[column] else MISSING
-            continue
-        # Rows take each step of the binary search together, so that none waits for another.
-        column_edges = edges[offsets[column] : offsets[column + 1]]
-        for start in range(0, len(values), 128):
-            rows = range(np.uint64(start), np.uint64(min(start + 128, len(values))))
-            for i in rows:
-                column_codes[i] = 0
-            n_left = len(column_edges)
-            while n_left:
-                step = (n_left + 1) // 2
-                for i in rows:
-                    edge = column_edges[np.uint64(column_codes[i] + step - 1)]
-                    column_codes[i] += step * (edge < values[i])
-                n_left -= step
-            for i in rows:
-                column_codes[i] = MISSING if np.isnan(values[i]) else column_codes[i] + 1
+    """`values` and `counts` are scratch space, for one column of a few rows."""
+    for start in range(0, len(features), len(values)):
+        block, block_codes = features[start : start + len(values)], codes[start:]
+        for column in range(features.shape[1]):
+            limit = n_categories[column]
+            if limit:
+                for i in range(len(block)):
+                    value = block[i, column]
+                    block_codes[i, column] = value + 1 if value < limit else MISSING
+                continue
+            for i in range(len(block)):
+                values[i], counts[i] = block[i, column], 0
+            _count_below(edges[offsets[column] : offsets[column + 1]], values[: len(block)], counts)
+            for i in range(len(block)):
+                block_codes[i, column] = MISSING if np.isnan(values[i]) else counts[i] + 1
+
+
+@subroutine
+def _count_below(edges: Floats, values: Floats, counts: NDArray[np.uint32]) -> None:
+    """All values take each step of a binary search together, which compiles to vector code."""
+    n_left = len(edges)
+    while n_left:
+        step = (n_left + 1) >> 1
+        ahead = edges[step - 1 :]
+        for i in range(len(values)):
+            counts[i] += np.uint32(step) & np.uint32(-int(ahead[counts[i]] < values[i]))
+        n_left -= step

@@ -1,5 +1,6 @@
 """The distributions that a forest predicts, worked out a block of rows at a time when asked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from fractile.core.threads import count_threads, for_row_blocks
 from fractile.trees.forest import Forest
 from fractile.trees.layout import START, STOP, Codes, Nodes
 from fractile.trees.pooling import CDF, QUANTILE, allocate_pool, answer
-from fractile.trees.routing import NEW_ROW, route
+from fractile.trees.routing import NEW_ROW, allocate_travel, route
 
 # Blocks are counted in (row, tree) pairs: enough to repay a thread, few enough to stay in cache.
 _MIN_BLOCK, _MAX_BLOCK = 20_000, 500_000
@@ -59,43 +60,40 @@ class ForestDistribution(Distribution):
     def _cdf(self, values: Floats) -> Floats:
         return self._answer(CDF, values)
 
+    def for_leaf_blocks(self, work: Callable[[slice, Nodes], None]) -> None:
+        """Call `work` with each block of rows and its leaves, of shape (n_trees, n_rows, 3)."""
+        n_trees = len(self.forest.members)
+        pairs = len(self) * n_trees // count_threads(self.n_jobs)
+        size = min(max(pairs, _MIN_BLOCK), _MAX_BLOCK) // n_trees + 1
+        for_row_blocks(lambda block: work(block, self._leaves(block)), len(self), size, self.n_jobs)
+
     def _answer(self, question: int, points: Floats) -> Floats:
-        forest, rows = self.forest, self.forest.rows
+        members, rows = self.forest.members, self.forest.rows
         answers = np.empty((len(self), points.shape[1]))
 
-        def answer_block(block: slice) -> None:
-            block_points = for_kernel(points[block] if len(points) > 1 else points)
-            leaves, pool = self._leaves(block), allocate_pool(len(rows.y))
+        def answer_block(block: slice, leaves: Nodes) -> None:
+            asked = for_kernel(points[block] if len(points) > 1 else points)
+            pool = allocate_pool(len(rows.y))
             self._kernel(
-                question,
-                block_points,
-                leaves,
-                forest.members,
-                rows.y,
-                rows.weights,
-                pool,
-                answers[block],
+                question, asked, leaves, members, rows.y, rows.weights, pool, answers[block]
             )
 
-        n_trees = len(forest.members)
-        pairs = len(self) * n_trees // count_threads(self.n_jobs)
-        block_size = min(max(pairs, _MIN_BLOCK), _MAX_BLOCK) // n_trees + 1
-        for_row_blocks(answer_block, len(self), block_size, self.n_jobs)
+        self.for_leaf_blocks(answer_block)
         return answers
 
     def _leaves(self, block: slice) -> Nodes:
-        forest, codes = self.forest, self.codes[block]
-        leaves = np.zeros((len(forest.members), len(codes), 3), np.int32)
+        forest, columns = self.forest, self.codes[block].T.copy()
+        leaves = np.zeros((len(forest.members), columns.shape[1], 3), np.int32)
         route(
-            codes,
+            columns,
             self.ranks[block],
             forest.nodes,
             forest.roots,
             forest.in_bag,
             forest.rows.bins.n_categories,
             forest.category_codes,
-            codes.copy(),
-            np.empty((2, len(codes)), np.uint32),
+            columns.copy(),
+            allocate_travel(columns.shape[1]),
             leaves,
         )
         return leaves

@@ -52,4 +52,4 @@ def is_event(key: float) -> bool:
 @subroutine
 def goes_right(code: int, threshold: int, missing_goes_right: int) -> bool:
     # Subtracting one wraps the missing code round to the largest, which saves a branch.
-    return bool(((code - missing_goes_right) & MAX_CODE) > threshold - missing_goes_right)
+    return bool(np.uint16(code - missing_goes_right) > np.uint16(threshold - missing_goes_right))

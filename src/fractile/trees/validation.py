@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fractile.core.arrays import are_offsets, is_sorted, require
+from fractile.core.arrays import Indices, are_offsets, is_sorted, require
 from fractile.trees.binning import MAX_BINS
 from fractile.trees.categories import table_size
 from fractile.trees.forest import Forest, TrainingRows
-from fractile.trees.layout import CHILD, MAX_CODE, RULE, START, STOP, THINNED_LEAF, Nodes
+from fractile.trees.layout import CHILD, MAX_CODE, RULE, THINNED_LEAF, Nodes
 
 
 def validate_forest(forest: Forest, n_columns: int) -> None:
@@ -18,10 +18,21 @@ def validate_forest(forest: Forest, n_columns: int) -> None:
     require(forest.in_bag.shape == (n_trees, (n_rows + 7) // 8), "bags")
     n_codes = table_size(forest.rows.bins.n_categories)
     require(forest.category_codes.shape == (n_trees, n_codes), "category codes")
-    require(forest.nodes.ndim == 2 and forest.nodes.shape[1] == 3, "nodes")
-    require(are_offsets(forest.roots, n_trees, len(forest.nodes)), "roots")
-    for nodes in np.split(forest.nodes, forest.roots[1:-1]):
-        _validate_tree(nodes, n_columns, bag_size)
+    validate_splits(forest.nodes, forest.roots, n_columns)
+    require(len(forest.roots) == n_trees + 1, "roots")
+    rule, start, stop = forest.nodes.T
+    is_good = (rule >= THINNED_LEAF) & (start >= 0) & (start < stop) & (stop <= bag_size)
+    require((is_good | (rule >= 0)).all(), "leaves")
+
+
+def validate_splits(nodes: Nodes, roots: Indices, n_columns: int) -> None:
+    require(nodes.ndim == 2 and nodes.shape[1] == 3, "nodes")
+    require(roots.ndim == 1 and are_offsets(roots, len(roots) - 1, len(nodes)), "roots")
+    for tree in np.split(nodes, roots[1:-1]):
+        rule, child = tree[:, RULE], tree[:, CHILD]
+        # Children come after their parent, so every descent ends.
+        is_good = (rule < 2 * n_columns) & (child > np.arange(len(tree))) & (child < len(tree) - 1)
+        require(len(tree) > 0 and (is_good | (rule < 0)).all(), "tree")
 
 
 def _validate_rows(rows: TrainingRows, n_columns: int) -> None:
@@ -35,12 +46,3 @@ def _validate_rows(rows: TrainingRows, n_columns: int) -> None:
     require(n_categories.shape == (n_columns,), "categories")
     require(((n_categories >= 0) & (n_categories <= MAX_CODE)).all(), "categories")
     require((rows.codes <= np.where(n_categories, n_categories, MAX_BINS)).all(), "feature codes")
-
-
-def _validate_tree(nodes: Nodes, n_columns: int, bag_size: int) -> None:
-    rule, child = nodes[:, RULE], nodes[:, CHILD]
-    start, stop = nodes[:, START], nodes[:, STOP]
-    # Children come after their parent, so every descent ends.
-    good_split = (rule < 2 * n_columns) & (child > np.arange(len(nodes))) & (child < len(nodes) - 1)
-    good_leaf = (rule >= THINNED_LEAF) & (start >= 0) & (start < stop) & (stop <= bag_size)
-    require(len(nodes) > 0 and np.where(rule >= 0, good_split, good_leaf).all(), "tree")

@@ -1,9 +1,10 @@
 import lightgbm
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from fractile.learners.boosted_trees import add_up, constant, read_lightgbm
+from fractile.learners.lightgbm_text import read_lightgbm
+from fractile.trees.boosted import add_up, constant
 
 
 def rows(seed, gap_share):
@@ -25,6 +26,7 @@ def test_predictions_equal_lightgbms(settings):
     trees, new = read_lightgbm(booster.model_to_string()), rows(1, gap_share=0.2)[0]
     trees.validate(4)
     assert_allclose(trees.predict(new), booster.predict(new), atol=1e-12)
+    assert_array_equal([trees.predict(row[None])[0] for row in new[:50]], trees.predict(new)[:50])
 
     total = add_up([constant(2), trees.scaled(0.5), trees, constant(-1)])
     total.validate(4)
