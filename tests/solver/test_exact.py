@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fractile.solver import exact, finish
-from fractile.solver.fitting import Data, pose
+from fractile.solver.fitting import Data, pose, solve_levels
 from fractile.solver.problem import SolverError
 from tests.solver.oracle import highs_loss, summed_loss, with_ones
 
@@ -66,6 +66,17 @@ def test_loss_equals_highs_optimum(drawn):
     rounding = 1e-11 * np.sum(weights * np.abs(data.y))
     assert loss == pytest.approx(best, rel=1e-9, abs=rounding)
     assert solution.loss == pytest.approx(loss, rel=1e-9, abs=rounding)
+
+
+@given(problems(st.integers(1, 300)))
+def test_a_grid_of_levels_solved_in_turn_has_each_levels_optimum(drawn):
+    data, levels = drawn[0], np.arange(1, 12) / 12
+    problem, weights = pose(data), 1.0 if data.weights is None else data.weights
+    for level, found in zip(levels, solve_levels(problem, levels), strict=True):
+        residuals = data.y - with_ones(data.X) @ problem.original(found.coefficients)[0]
+        best = highs_loss(with_ones(data.X) if data.intercept else data.X, data.y, level, weights)
+        rounding = 1e-11 * np.sum(weights * np.abs(data.y))
+        assert summed_loss(residuals, level, weights) == pytest.approx(best, rel=1e-9, abs=rounding)
 
 
 @settings(max_examples=150)

@@ -10,6 +10,7 @@ Only the sign of a non-zero residual matters to the optimum (Portnoy and Koenker
 
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from fractile.solver.problem import Problem, Solution, SolverError
 from fractile.solver.sparse import solve_sparse
 from fractile.solver.start import first_guess, typical_residual
 
+FEW_TERMS = 1000  # so few are solved whole
 JITTER = 1e-3  # of a typical residual
 UNPROVED = (
     "The fit could not be proved optimal in double precision. Drop nearly collinear columns, "
@@ -31,12 +33,11 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
     """`start` is a nearby fit, such as that of another level or of other weights."""
     if problem.design.is_left_sparse:
         return solve_sparse(problem)
-    n_terms, width = problem.n_terms, problem.n_coefficients
-    size = band_size(n_terms, width)
+    size = band_size(problem.n_terms, problem.n_coefficients)
     coefficients = first_guess(problem) if start is None else start
     unit = typical_residual(problem, coefficients)
 
-    if n_terms > max(3 * size, 1000):
+    if problem.n_terms > max(3 * size, FEW_TERMS):
         if start is None and (pilot := _pilot(problem)):
             wide = _survey_size(pilot, 0)
             coefficients = approach(
@@ -51,19 +52,31 @@ def solve(problem: Problem, start: Floats | None = None) -> Solution:
         if solution := finish(problem, fold, coefficients, unit, check):
             return solution
 
-    terms = np.arange(n_terms)
-    whole = Fold(
-        terms, problem.gather(terms), np.zeros(n_terms, np.int8), np.zeros(width), math.inf
-    )
-    if solution := finish(problem, whole, coefficients, unit, None):
+    if solution := finish(problem, _whole(problem), coefficients, unit, None):
         return solution
     if start is not None:
         return solve(problem)  # from a start of its own, with other rounding errors
     raise SolverError(UNPROVED)
 
 
+def solve_in_turn(problem: Problem, levels: Floats) -> Iterator[Solution]:
+    """A problem of few terms at a grid of levels, each a few pivots from the one before."""
+    whole, last = _whole(problem), solve(problem.at_level(levels[0]))
+    weights, unit = whole.band.high - whole.band.low, typical_residual(problem, last.coefficients)
+    yield last
+    for level in levels[1:]:
+        band = whole.band._replace(low=weights * (level - 1), high=weights * level)
+        found = finish(problem, whole._replace(band=band), last.coefficients, unit, None, last.basis)
+        yield (last := found or solve(problem.at_level(level)))
+
+
 def band_size(n_terms: int, n_coefficients: int) -> int:
     return max(6 * n_coefficients, int(0.6 * math.sqrt(n_terms * n_coefficients)), 60)
+
+
+def _whole(problem: Problem) -> Fold:
+    terms, pull = np.arange(problem.n_terms), np.zeros(problem.n_coefficients)
+    return Fold(terms, problem.gather(terms), np.zeros(len(terms), np.int8), pull, math.inf)
 
 
 def _narrow(problem: Problem, at: Survey, coefficients: Floats, size: int, jitter: float) -> Fold:

@@ -43,9 +43,9 @@ def finish(
     start: Floats,
     unit: float,
     check: Callable[[Indices, Floats], Check] | None,
+    basis: Indices = NO_BASIS,
 ) -> Solution | None:
     """`check(the band's terms, coefficients)` looks at the other rows, if there are any."""
-    basis = NO_BASIS
     floor = unit if problem.ridge is None else max(unit, 1e-2 * problem.typical_target)
     for attempt in range(_MOST_ROUNDS):
         kinks, n_band = fold.band.join(problem.extras), len(fold.terms)

@@ -11,13 +11,14 @@ from fractile.core.threads import row_blocks, run_tasks
 from fractile.solver.certificate import Outcome
 from fractile.solver.conditioning import condition
 from fractile.solver.design import spread_sample, take_rows
-from fractile.solver.exact import solve
+from fractile.solver.exact import FEW_TERMS, solve, solve_in_turn
 from fractile.solver.problem import Problem
 from fractile.solver.sparse import should_stay_sparse, sparse_design
 
 Result = TypeVar("Result")
 
 NEIGHBOURING = 0.021  # levels this close make a better start than a pilot does
+_GRID_LEVELS = 10  # with fewer, a fit that is not unique is the same whatever else was asked
 _CELLS_WORTH_A_THREAD = 300_000  # smaller fits spend their time in Python, under the GIL
 
 
@@ -61,6 +62,9 @@ def pose(data: Data, anchors: Floats | None = None, may_stay_sparse: bool = True
 
 def solve_levels(problem: Problem, levels: Floats) -> list[Outcome]:
     """Solve at each of the increasing levels."""
+    is_small = problem.n_terms <= FEW_TERMS and not problem.design.is_left_sparse
+    if is_small and len(levels) >= _GRID_LEVELS:
+        return list(map(Outcome.of, solve_in_turn(problem, levels)))
 
     def solve_run(problem: Problem, run: slice) -> list[Outcome]:
         kept, previous, start = [], -1.0, None
