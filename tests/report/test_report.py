@@ -95,3 +95,11 @@ def test_a_regression_and_a_backtest_have_theirs():
             QuantileForecaster(horizon=2, random_state=0).backtest(noisy_line(2000)[1]).to_html()
         ).text
     )
+
+
+def test_varying_effects_are_reported_as_curves():
+    t, steady, growing, noise = np.random.default_rng(0).normal(size=(4, 2000))
+    data = {"y": steady + t * growing + noise, "t": t, "steady": steady, "growing": growing}
+    page = Page(fr.varying_quantreg("y ~ steady + growing", data, index="t").to_html())
+    assert "vary with t? 1 of 3 clearly do 'growing'" in page.text
+    assert len(page.addresses) == 3

@@ -19,6 +19,8 @@ from fractile.regression.summary import show
 from fractile.solver.certificate import Certificate
 from fractile.solver.fitting import solve_levels
 
+NEEDS_ROWS = "This test needs the rows, which a model file does not hold. Fit again."
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FormulaFit(QuantileFit):
@@ -104,9 +106,7 @@ class LinearFit(ExactFit):
 
     def _training_at(self, quantile: float | None) -> tuple[Sample, float, Floats]:
         if self.training is None:
-            raise ValueError(
-                "This test needs the rows, which a model file does not hold. Fit again."
-            )
+            raise ValueError(NEEDS_ROWS)
         sample, fits = self.training
         position = self._position(quantile)
         return sample, self.quantiles[position], fits[position]

@@ -1,5 +1,6 @@
 """`varying_quantreg`: coefficients that change smoothly with an index, such as age."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -103,14 +104,19 @@ class VaryingFit(LinearFit):
             n_rows,
         )
 
+    def _constancy_tests(self) -> pd.DataFrame:
+        names = [self.formula.terms[j] for j in self.varying]
+        tests = pd.DataFrame(np.nan, names, ["statistic", "p_value"])
+        for term in names:
+            with contextlib.suppress(ValueError):  # the notes say why it has no standard errors
+                test = self.constancy_test(term)
+                tests.loc[term] = test.statistic, test.p_value
+        return tests
+
     def _more_tables(self) -> dict[str, list[list[str]]]:
         rows = [["Term", "F", "p"]]
-        for term in np.array(self.formula.terms)[self.varying].tolist():
-            try:
-                test = self.constancy_test(term)
-                rows.append([term, show(test.statistic, ".2f"), show(test.p_value, ".3f")])
-            except ValueError:  # the notes say why it has no standard errors
-                rows.append([term, "n/a", "n/a"])
+        for term, statistic, p_value in self._constancy_tests().itertuples():
+            rows.append([term, show(statistic, ".2f"), show(p_value, ".3f")])
         return {f"Tests that an effect does not vary with {self.index.terms[0]}": rows}
 
     def _validate_state(self) -> None:

@@ -1,31 +1,21 @@
 """The report on a `QuantileFit`."""
 
 import numpy as np
+import pandas as pd
 
 from fractile import plot
 from fractile.core.schema import list_some
 from fractile.regression.linear_fit import FormulaFit, LinearFit
 from fractile.regression.result import QuantileFit
+from fractile.regression.varying import VaryingFit
 from fractile.report.page import Finding, Listing, Section, picture, render
 
 _MOST_PICTURES = 12
 
 
 def regression_page(fit: QuantileFit) -> str:
-    summary, tidy = fit.summary(), fit.tidy()
-    slopes = tidy[tidy.term != "Intercept"] if len(fit.terms) > 1 else tidy
-    by_evidence = (
-        slopes.groupby("term", sort=False).p_value.min().dropna().sort_values(kind="stable")
-    )
-    clear = list(by_evidence.index[by_evidence < (1 - fit.confidence) / len(slopes)])
-    findings = [
-        Finding(
-            "Which terms matter?",
-            f"{len(clear):,} of {slopes.term.nunique():,} clearly do",
-            f"{list_some(clear) or 'None'} at some level, allowing for the number of tests.",
-        ),
-        _spread_finding(fit),
-    ]
+    finding, pictures = _curves(fit) if isinstance(fit, VaryingFit) else _coefficients(fit)
+    findings, summary = [finding, _spread_finding(fit)], fit.summary()
     if isinstance(fit, LinearFit):
         ends = np.sort(np.nan_to_num(fit.r1))[[0, -1]]
         findings.append(
@@ -35,17 +25,45 @@ def regression_page(fit: QuantileFit) -> str:
                 "The share of each level's loss that the terms remove (R1), on the rows fitted.",
             )
         )
-    pictures = [
-        picture(term, plot.coefficients, fit, term) for term in by_evidence.index[:_MOST_PICTURES]
-    ]
+    listings = [Listing(caption, rows) for caption, rows in summary.tables.items()]
+    sections = [pictures, Section("Estimates", " ".join(summary.notes), [], listings)]
+    return render(summary.heading[0], ". ".join(summary.heading[1:]) + ".", findings, sections)
+
+
+def _coefficients(fit: QuantileFit) -> tuple[Finding, Section]:
+    tidy = fit.tidy()
+    slopes = tidy[tidy.term != "Intercept"] if len(fit.terms) > 1 else tidy
+    least = slopes.groupby("term", sort=False).p_value.min()
+    finding = _clear_terms(
+        "Which terms matter?", least * len(slopes), fit.confidence, " at some level"
+    )
+    shown = least.dropna().sort_values(kind="stable").index[:_MOST_PICTURES]
+    pictures = [picture(term, plot.coefficients, fit, term) for term in shown]
     text = "A coefficient is the change in a quantile of the outcome for one unit of the term."
     text = text if isinstance(fit, FormulaFit) else "Each parameter of the curve, at each level."
-    listings = [Listing(caption, rows) for caption, rows in summary.tables.items()]
-    sections = [
-        Section("Coefficients by level", text, pictures),
-        Section("Estimates", " ".join(summary.notes), [], listings),
-    ]
-    return render(summary.heading[0], ". ".join(summary.heading[1:]) + ".", findings, sections)
+    return finding, Section("Coefficients by level", text, pictures)
+
+
+def _curves(fit: VaryingFit) -> tuple[Finding, Section]:
+    """The coefficients of single spline terms would tell a reader nothing."""
+    p_values, index = fit._constancy_tests().p_value, fit.index.terms[0]
+    finding = _clear_terms(
+        f"Which effects vary with {index}?", p_values * len(p_values), fit.confidence
+    )
+    shown = p_values.index[:_MOST_PICTURES]
+    pictures = [picture(term, plot.varying_coefficient, fit, term) for term in shown]
+    text = f"The change in a quantile of the outcome for one unit of the term, at each {index}."
+    return finding, Section(f"Coefficients by {index}", text, pictures)
+
+
+def _clear_terms(question: str, p_values: pd.Series, confidence: float, where: str = "") -> Finding:
+    """`p_values` have been multiplied by the number of tests."""
+    clear = list(p_values[p_values < 1 - confidence].sort_values(kind="stable").index)
+    return Finding(
+        question,
+        f"{len(clear):,} of {len(p_values):,} clearly do",
+        f"{list_some(clear) or 'None'}{where}, allowing for the number of tests.",
+    )
 
 
 def _spread_finding(fit: QuantileFit) -> Finding:

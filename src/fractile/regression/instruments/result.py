@@ -13,7 +13,7 @@ from fractile.core.schema import list_some
 from fractile.regression.hypotheses import HypothesisTest
 from fractile.regression.instruments.robust import score_statistic
 from fractile.regression.instruments.system import System
-from fractile.regression.linear_fit import FormulaFit
+from fractile.regression.linear_fit import NEEDS_ROWS, FormulaFit
 from fractile.regression.summary import show
 
 
@@ -49,9 +49,7 @@ class InstrumentedFit(FormulaFit):
     def robust_test(self, effects: ArrayLike = 0, quantile: float | None = None) -> HypothesisTest:
         """Test that the endogenous terms have these effects. It holds even for weak instruments."""
         if self.system is None:
-            raise ValueError(
-                "This test needs the rows, which a model file does not hold. Fit again."
-            )
+            raise ValueError(NEEDS_ROWS)
         values, level = np.asarray(effects, np.float64), self.quantiles[self._position(quantile)]
         if values.shape not in ((), (len(self.endogenous),)) or not np.isfinite(values).all():
             raise ValueError(f"effects needs a number for each of {list_some(self.endogenous)}.")
