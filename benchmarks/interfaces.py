@@ -18,6 +18,7 @@ from fractile.core.levels import SCORING_LEVELS
 from fractile.names import MODELS, model_named
 
 SIZES = 100, 10_000, 1_000_000
+PEER_LIMIT = 300  # seconds
 COLUMNS = [
     "year",
     "age",
@@ -187,43 +188,47 @@ def every_method(options):
     show("Seconds, with defaults", ["Method", *(f"{n:,} rows" for n in SIZES)], rows.values())
 
 
+def pairs_for(n_rows, n_columns):
+    """Ours, the peer and the levels. R would take hours for 19 levels of a wide table."""
+    levels = SCORING_LEVELS.tolist()
+    few = [0.5] if n_columns > 1000 else levels
+    method = "fn" if n_columns > 1000 else "br" if n_rows < 1000 else "pfnb"
+    return {
+        "boosted / chimeraboost": ({"name": "boosted"}, ("chimeraboost", {}), levels),
+        "forest / quantile-forest": ({"name": "forest"}, ("quantile_forest", {}), levels),
+        "linear / R quantreg": (
+            {"name": "linear", "quantiles": few},
+            ("quantreg", {"quantiles": few, "method": method}),
+            few,
+        ),
+    }
+
+
 def beside_peers(options):
-    levels, rows = SCORING_LEVELS.tolist(), []
-    for n_rows in SIZES[:2]:
-        pairs = {
-            "boosted / chimeraboost": (
-                ("fractile_model", {"name": "boosted"}),
-                ("chimeraboost", {}),
-            ),
-            "forest / quantile-forest": (
-                ("fractile_model", {"name": "forest"}),
-                ("quantile_forest", {}),
-            ),
-            "linear / R quantreg": (
-                ("fractile_linear", {"quantiles": levels}),
-                ("quantreg", {"quantiles": levels, "method": "br" if n_rows < 1000 else "pfnb"}),
-            ),
-        }
+    rows = []
+    for n_rows, n_noise in [*((n_rows, 0) for n_rows in SIZES), (10_000, 2000)]:
         X, y = wages(n_rows + 10_000)
         X, y = as_dummies(X), y.to_numpy()
-        X = X[:, X[:n_rows].std(axis=0) > 0]
-        for name, pair in pairs.items():
-            if len(available([peer for peer, _ in pair])) < 2:
+        noise = np.random.default_rng(0).normal(size=(len(y), n_noise))
+        X = np.hstack([X[:, X[:n_rows].std(axis=0) > 0], noise])
+        for name, (own, (peer, settings), levels) in pairs_for(n_rows, X.shape[1]).items():
+            if not available([peer]):
                 continue
-            ours, theirs = (
-                measure(peer, X[:n_rows], y[:n_rows], X[n_rows:], levels, own, 0.3)
-                for peer, own in pair
-            )
-            losses = [
-                fr.metrics.pinball(y[n_rows:], run.quantiles, levels) for run in (ours, theirs)
-            ]
-            speeds = [f"{theirs[k] / ours[k]:.2g}x" for k in (0, 1)]
-            rows.append([name, f"{n_rows:,}", *speeds, f"{losses[0] / losses[1]:.3f}"])
-    show(
-        "With defaults, on dummies; 19 levels for 10,000 rows",
-        ["Ours / peer", "Rows", "Fit speed-up", "Predict speed-up", "Pinball ratio"],
-        rows,
-    )
+            job = X[:n_rows], y[:n_rows], X[n_rows:], levels
+            ours = measure("fractile_model", *job, own, 0.3)
+            try:
+                theirs = measure(peer, *job, settings, 0.3, PEER_LIMIT)
+                ours_loss, their_loss = (
+                    fr.metrics.pinball(y[n_rows:], run.quantiles, levels) for run in (ours, theirs)
+                )
+                cells = [f"{theirs[k] / ours[k]:.2g}x" for k in (0, 1)]
+                cells.append(f"{ours_loss / their_loss:.3f}")
+            except subprocess.CalledProcessError:
+                cells = [f"no answer in {PEER_LIMIT} s", "-", "-"]
+            rows.append([name, f"{n_rows:,} x {X.shape[1]:,}", seconds(ours.fit_seconds), *cells])
+            print(rows[-1], file=sys.stderr, flush=True)
+    header = ["Ours / peer", "Table", "Our fit, s", "Fit speed-up", "Predict speed-up"]
+    show("With defaults, on dummies; predicting 10,000 rows", [*header, "Pinball ratio"], rows)
 
 
 SUITES = {

@@ -4,7 +4,7 @@ import time
 import warnings
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
 import fractile as fr
 from benchmarks.data import CURVES, clustered_curves
@@ -133,4 +133,27 @@ def mixed_scenarios(options):
     show("Nonlinear mixed models: bias (RMSE) over 500 data sets", header, rows)
 
 
-SUITES = {"special": beside_r, "special-alone": alone, "mixed-scenarios": mixed_scenarios}
+def mixed_coverage(options):
+    rows, tail = [], ndtri(0.9)
+    for scale, growth in ("1", 0), ("1 + x", 1):
+        rows.append([scale])
+        truth = np.array([1 + tail, 2 + growth * tail])
+        for size in 4, 10, 40:
+            clusters, covered = np.arange(100).repeat(size), []
+            for rng in map(np.random.default_rng, range(500)):
+                x, noise = rng.random(len(clusters)), rng.normal(size=len(clusters))
+                y = 1 + 2 * x + rng.normal(size=100)[clusters] + (1 + growth * x) * noise
+                fit = fr.mixed_quantreg("y ~ x", {"y": y, "x": x, "g": clusters}, 0.9, groups="g")
+                table = fit.tidy()
+                covered.append((table.conf_low <= truth) & (truth <= table.conf_high))
+            rows[-1].append(" / ".join(f"{share:.0%}" for share in np.mean(covered, axis=0)))
+    header = ["Noise's scale", "Clusters of 4", "Of 10", "Of 40"]
+    show("How often 95% intervals hold the intercept / slope at level 0.9", header, rows)
+
+
+SUITES = {
+    "special": beside_r,
+    "special-alone": alone,
+    "mixed-scenarios": mixed_scenarios,
+    "mixed-coverage": mixed_coverage,
+}

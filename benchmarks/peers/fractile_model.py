@@ -2,7 +2,9 @@ from fractile.names import model_named
 
 
 def fit(X, y, name, **parameters):
-    return model_named(name).set_params(random_state=0, **parameters).fit(X, y)
+    model = model_named(name)
+    model.random_state = 0
+    return model.set_params(**parameters).fit(X, y)
 
 
 def predict(model, X, levels):
