@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fractile.calibration.level_map import COARSE
-from fractile.core.arrays import Floats, is_sorted, require
+from fractile.core.arrays import Floats, is_sorted, read_only, require
 from fractile.core.distribution import Distribution
+from fractile.core.jit import kernel
 from fractile.core.levels import weighted_quantiles
 
 _FEWEST_ROWS, _LEAST_SHARE = 3, 0.005
@@ -27,15 +28,27 @@ class Atoms:
     def values(self) -> Floats:
         return self.windows[:, 1]
 
-    def snap(self, predictions: Floats) -> Floats:
+    def snap(self, table: Floats) -> Floats:
+        """Each row must be in increasing order."""
         if len(self.windows) == 0:
-            return predictions
-        lows, values, highs = self.windows.T
-        atom = np.searchsorted(lows, predictions, "right") - 1
-        return np.where((atom >= 0) & (predictions <= highs[atom]), values[atom], predictions)
+            return table
+        snapped = np.array(table, order="C")
+        _snap(read_only(self.windows), snapped)
+        return snapped
 
     def validate(self) -> None:
         require(self.windows.shape[1:] == (3,) and is_sorted(self.windows.ravel()), "atoms")
+
+
+@kernel
+def _snap(windows: Floats, table: Floats) -> None:
+    for row in range(len(table)):
+        n_begun = 0
+        for k in range(table.shape[1]):
+            while n_begun < len(windows) and windows[n_begun, 0] <= table[row, k]:
+                n_begun += 1
+            if n_begun and table[row, k] <= windows[n_begun - 1, 2]:
+                table[row, k] = windows[n_begun - 1, 1]
 
 
 def learn_atoms(predicted: Distribution, outcomes: Floats, weights: Floats) -> Atoms:

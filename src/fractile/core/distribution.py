@@ -18,7 +18,7 @@ from fractile.core.threads import row_blocks
 Rows = slice | Indices
 IntervalKind = Literal["equal-tailed", "shortest", "highest-density"]
 
-_BLOCK_ROWS = 8192
+_BLOCK_ROWS = 1024
 _CELL_EDGES = graded_levels(512)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from fractile.core.arrays import Floats, Indices
+from fractile.core.arrays import Floats, Indices, read_only
 from fractile.core.distribution import Distribution, Rows
+from fractile.core.jit import kernel
 from fractile.core.levels import find_levels
 from fractile.core.threads import row_blocks
 
@@ -34,18 +35,16 @@ class GridDistribution(Distribution):
         knots, answers = self._knots(), np.empty((len(self), levels.shape[1]))
         for rows in row_blocks(len(self), 1 + _BLOCK_CELLS // (len(knots) + levels.shape[1])):
             values, asked = self._values(rows), levels[rows] if len(levels) > 1 else levels
-            inner = asked.clip(knots[0], knots[-1])
+            inner = np.clip(asked, knots[0], knots[-1], order="C")
             cell = (np.searchsorted(knots, inner, "right") - 1).clip(max=len(knots) - 2)
-            low, high = (_pick(values, cell + k) for k in (0, 1))
             share = (inner - knots[cell]) / (knots[cell + 1] - knots[cell])
-            answers[rows] = np.minimum(low + share * (high - low), high)
-            if (inner != asked).any():
-                lower_scale, upper_scale = self._tail_scales(values)
+            _interpolate(read_only(values), cell, share, answers[rows])
+            if len(outer := np.flatnonzero((inner != asked).any(axis=0))):
+                (lower_scale, upper_scale), asked = self._tail_scales(values), asked[:, outer]
                 # Calibration may ask for exactly 0 or 1.
-                answers[rows] += lower_scale * np.log(np.clip(asked / knots[0], 1e-300, 1))
-                answers[rows] -= upper_scale * np.log(
-                    ((1 - asked) / (1 - knots[-1])).clip(1e-16, 1)
-                )
+                below = np.log(np.clip(asked / knots[0], 1e-300, 1))
+                above = np.log(np.clip((1 - asked) / (1 - knots[-1]), 1e-16, 1))
+                answers[rows, outer] += lower_scale * below - upper_scale * above
         return answers
 
     def _cdf(self, values: Floats) -> Floats:
@@ -122,6 +121,15 @@ def at_knots(levels: Floats, table: Floats, knots: Floats) -> Floats:
     cell = np.minimum(position.astype(np.int64), len(levels) - 2)
     low, high = table[:, cell], table[:, cell + 1]
     return np.asarray(np.minimum(low + (position - cell) * (high - low), high))
+
+
+@kernel
+def _interpolate(values: Floats, cells: Indices, shares: Floats, answers: Floats) -> None:
+    for row in range(len(answers)):
+        asked = row if len(cells) > 1 else 0
+        for k in range(answers.shape[1]):
+            low, high = values[row, cells[asked, k]], values[row, cells[asked, k] + 1]
+            answers[row, k] = min(low + shares[asked, k] * (high - low), high)
 
 
 def _pick(values: Floats, columns: Indices) -> Floats:

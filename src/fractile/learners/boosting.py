@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fractile.core.arrays import Floats
+from fractile.core.arrays import Flags, Floats, evenly_spaced
 from fractile.core.deadlines import is_out_of_time
 from fractile.core.levels import weighted_quantiles
 from fractile.learners.lightgbm_text import read_lightgbm
@@ -15,9 +15,11 @@ _DEFAULTS = {
     "deterministic": True,
     "force_col_wise": True,
     "bin_construct_sample_cnt": 50_000,
+    "max_bin": 255,
     "min_data_in_bin": 1,
     "verbosity": -1,
 }
+_FINE_COLUMNS, _FEW_BINS, _RANKING_ROWS = 128, 31, 2_000
 _CHECK_EVERY = 5
 _PATIENCE = 25
 _LEAST_GAIN = 2e-4  # a share of the loss
@@ -34,6 +36,9 @@ def boost(settings: dict[str, Any], train: Examples, stop: Examples, rounds: int
     import lightgbm
 
     settings = _DEFAULTS | settings
+    if train.X.shape[1] > _FINE_COLUMNS:
+        is_fine = _deserve_fine_bins(train)
+        settings["max_bin_by_feature"] = np.where(is_fine, settings["max_bin"], _FEW_BINS).tolist()
     rows = lightgbm.Dataset(train.X, train.y, weight=train.weights, params=settings).construct()
     if np.ptp(train.y) == 0 or not any(map(rows.feature_num_bin, range(train.X.shape[1]))):
         level = settings["alpha"] if settings["objective"] == "quantile" else 0.5
@@ -54,3 +59,15 @@ def boost(settings: dict[str, Any], train: Examples, stop: Examples, rounds: int
         if is_last or n_trees - best_round >= _PATIENCE:
             break
     return read_lightgbm(booster.model_to_string(num_iteration=best_round))
+
+
+def _deserve_fine_bins(train: Examples) -> Flags:
+    """The columns of many values that go most with the target.
+
+    On a wide table most of the time goes into scanning bins, of columns that mostly tell nothing.
+    """
+    rows = evenly_spaced(len(train.y), _RANKING_ROWS)
+    X, y = np.nan_to_num(train.X[rows]), train.y[rows]  # in standard units
+    has_many = np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0) >= _FEW_BINS
+    strengths = has_many * np.abs((y - y.mean()) @ X)
+    return np.asarray(strengths >= np.sort(strengths)[-_FINE_COLUMNS])

@@ -66,7 +66,9 @@ def solve_in_turn(problem: Problem, levels: Floats) -> Iterator[Solution]:
     yield last
     for level in levels[1:]:
         band = whole.band._replace(low=weights * (level - 1), high=weights * level)
-        found = finish(problem, whole._replace(band=band), last.coefficients, unit, None, last.basis)
+        found = finish(
+            problem, whole._replace(band=band), last.coefficients, unit, None, last.basis
+        )
         yield (last := found or solve(problem.at_level(level)))
 
 

@@ -1,5 +1,6 @@
 """Fit any model to censored times, by inverse probability of censoring weights."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -95,6 +96,7 @@ class CensoredQuantileRegressor(SurvivalModel):
                 "An event at time 0 has no logarithm. Add half a unit to the times, or pass "
                 "log_time=False."
             )
+        self.__dict__.pop("_logarithm", None)
         follow_up, (self.times_, keys) = common_follow_up(outcomes), outcomes.keys()
         self.last_rank_, self.censoring_ = (
             int(np.searchsorted(self.times_, follow_up.horizons[0])),
@@ -125,14 +127,16 @@ class CensoredQuantileRegressor(SurvivalModel):
         if self.censoring_:
             horizons = self._horizons(self.censoring_.predict_distribution(X))
         if self.log_time:
-            times = self.times_[self.times_ > 0]
-            predicted = TransformedDistribution(
-                predicted, Transform(np.log, np.exp, times, np.log(times))
-            )
+            predicted = TransformedDistribution(predicted, self._logarithm)
         return _WithinFollowUp(predicted, horizons)
 
     def __getattr__(self, name: str) -> Any:
         return forwarded(self, "estimator_", name)
+
+    @functools.cached_property
+    def _logarithm(self) -> Transform:
+        times = self.times_[self.times_ > 0]
+        return Transform(np.log, np.exp, times, np.log(times))
 
     def _forward(self, times: Floats) -> Floats:
         with np.errstate(divide="ignore"):

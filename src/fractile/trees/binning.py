@@ -11,7 +11,8 @@ from fractile.core.threads import for_row_blocks, run_tasks
 from fractile.trees.layout import MAX_CODE, MISSING, Codes
 
 MAX_BINS = 8192
-_BLOCK_ROWS = 16_384
+_BLOCK_CELLS = 300_000  # enough to repay a thread
+_SEARCHED_ROWS = 1024  # enough to repay reading a column's edges into the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,12 @@ class Bins:
         codes = np.empty(features.shape, np.uint16)
 
         def encode_block(block: slice) -> None:
-            values, scratch = for_kernel(features[block]), (np.empty(128), np.empty(128, np.uint32))
+            values = for_kernel(features[block])
+            scratch = np.empty(_SEARCHED_ROWS), np.empty(_SEARCHED_ROWS, np.uint32)
             _encode(values, self.edges, self.offsets, self.n_categories, *scratch, codes[block])
 
-        for_row_blocks(encode_block, len(codes), _BLOCK_ROWS, n_jobs)
+        size = max(_BLOCK_CELLS // features.shape[1], _SEARCHED_ROWS)
+        for_row_blocks(encode_block, len(codes), size, n_jobs)
         return codes
 
 
@@ -45,7 +48,7 @@ def learn_bins(features: Floats, is_category: list[bool], n_jobs: int | None) ->
             return _edges(values), 0
         return np.empty(0), int(min(values.max(initial=0) + 1, MAX_CODE))
 
-    threads = n_jobs if len(features) > _BLOCK_ROWS else 1
+    threads = n_jobs if features.size > _BLOCK_CELLS else 1
     edges, n_categories = zip(*run_tasks(learn, range(features.shape[1]), threads), strict=True)
     offsets = np.cumsum([0, *map(len, edges)], dtype=np.int64)
     return Bins(np.concatenate(edges), offsets, np.array(n_categories, np.int64))
