@@ -189,7 +189,7 @@ def every_method(options):
 
 
 def pairs_for(n_rows, n_columns):
-    """Ours, the peer and the levels. R would take hours for 19 levels of a wide table."""
+    """Ours, the peer and the levels. One level of a wide table takes half a minute."""
     levels = SCORING_LEVELS.tolist()
     few = [0.5] if n_columns > 1000 else levels
     method = "fn" if n_columns > 1000 else "br" if n_rows < 1000 else "pfnb"

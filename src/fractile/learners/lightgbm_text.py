@@ -24,7 +24,8 @@ def read_lightgbm(text: str) -> BoostedTrees:
 
     n_leaves = field("num_leaves")
     roots = np.append(0, np.cumsum(2 * n_leaves - 1))
-    splits, leaves, children = _place_nodes(n_leaves, field("left_child"), field("right_child"))
+    sides = field("left_child"), field("right_child")
+    splits, leaves, children = _place_nodes(roots[:-1], n_leaves, sides)
     nodes = np.zeros((roots[-1], 3), np.int32)
     values, at_gaps = np.zeros(roots[-1]), np.zeros(roots[-1])
 
@@ -48,15 +49,17 @@ def read_lightgbm(text: str) -> BoostedTrees:
     return BoostedTrees(nodes, roots, values, at_gaps, columns, slopes)
 
 
-def _place_nodes(n_leaves: Indices, left: Indices, right: Indices) -> tuple[Indices, ...]:
+def _place_nodes(
+    roots: Indices, n_leaves: Indices, sides: tuple[Indices, Indices]
+) -> tuple[Indices, ...]:
     """Where each split and each leaf goes among all nodes, and each split's left child in its tree.
 
     LightGBM numbers a tree's splits as it makes them, and calls leaf i the child ~i.
     """
-    n_splits, roots = n_leaves - 1, _starts(2 * n_leaves - 1)
+    n_splits = n_leaves - 1
     trees, first_children = np.arange(len(roots)).repeat(n_splits), 1 + 2 * _counters(n_splits)
     splits, leaves = roots.repeat(n_splits), roots.repeat(n_leaves)
-    for side, children in enumerate((left, right)):
+    for side, children in enumerate(sides):
         for places, counts, numbers in (splits, n_splits, children), (leaves, n_leaves, ~children):
             places[(_starts(counts)[trees] + numbers)[numbers >= 0]] += (
                 first_children[numbers >= 0] + side

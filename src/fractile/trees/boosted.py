@@ -20,7 +20,10 @@ _BLOCK_ROWS = 1024
 
 @dataclass(frozen=True, eq=False)
 class BoostedTrees:
-    """Nodes are as in `layout`, but a leaf's start and stop are those of its linear terms."""
+    """Nodes are as in `layout`, but a leaf's start and stop are those of its linear terms.
+
+    All the leaves of one tree have the same number of terms.
+    """
 
     nodes: Nodes
     roots: Indices

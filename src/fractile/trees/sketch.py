@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fractile.core.arrays import Floats, for_kernel
+from fractile.core.arrays import Floats, Indices, for_kernel
 from fractile.core.jit import kernel, signed, subroutine
 from fractile.core.levels import graded_levels
 from fractile.trees.distribution import ForestDistribution
@@ -59,10 +59,10 @@ class Sketch:
 @kernel
 def _fill(
     leaves: Nodes,
-    trees: NDArray[np.int64],
+    trees: Indices,
     members: Ranks,
     weights: Floats,
-    first_above: NDArray[np.int64],
+    first_above: Indices,
     whole: int,
     masses: Floats,
     shares: Shares,
